@@ -1,0 +1,1 @@
+moecarlo_layer(analysis moecarlo_sim)

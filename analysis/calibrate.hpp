@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+
+#include "analysis/roofline.hpp"
+
+namespace moecarlo {
+
+/// The measured time of one balanced layer.
+struct LayerTime {
+  Expert expert;
+  Roof roof;
+  bool overlap = true;
+  GpuLoad load;
+  double measured_ms = 0;
+
+  [[nodiscard]] double predicted_ms(const Calibration& calibration) const {
+    return LayerPrice::of(expert, roof, calibration, overlap).ms(load);
+  }
+};
+
+struct CalibrationFit {
+  Calibration calibration;
+  bool compute_is_free = false;  ///< no row is bound by arithmetic, so that efficiency is not determined
+  bool memory_is_free = false;
+};
+
+/// Least squares on the logarithm of time, with efficiencies at most 1 and the latency at least 0.
+CalibrationFit calibrate(std::span<const LayerTime> times);
+
+}  // namespace moecarlo

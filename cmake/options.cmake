@@ -1,0 +1,34 @@
+# What every target of the project is built with.
+add_library(moecarlo_options INTERFACE)
+target_compile_features(moecarlo_options INTERFACE cxx_std_20)
+target_include_directories(moecarlo_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(moecarlo_options INTERFACE MOECARLO_VERSION="${PROJECT_VERSION}")
+# Fused multiply-adds would make results depend on the instruction set.
+target_compile_options(moecarlo_options INTERFACE -ffp-contract=off -Wall -Wextra
+                       $<$<BOOL:${MOECARLO_WERROR}>:-Werror>
+                       # A project that fetches this one may set no build type, and sampling is the whole job.
+                       $<$<CONFIG:>:-O3>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  target_compile_options(moecarlo_options INTERFACE -Wno-restrict)  # GCC bug 105651, on std::string's operator+
+endif()
+if(MOECARLO_SANITIZE)
+  target_compile_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE} -fno-sanitize-recover=all
+                         -D_GLIBCXX_ASSERTIONS $<$<BOOL:${MOECARLO_FUZZ}>:-fsanitize=fuzzer-no-link>)
+  target_link_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE})
+endif()
+
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+# Installed programs find libraries outside the system's folders, as conda's are.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+
+# A layer is a static library of every source file in its folder.
+function(moecarlo_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/interface\\.cpp$")
+  add_library(moecarlo_${name} STATIC ${sources})
+  target_link_libraries(moecarlo_${name} PUBLIC moecarlo_options ${ARGN})
+endfunction()

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "sim/engine/block.hpp"
+#include "sim/engine/scenario.hpp"
+
+namespace moecarlo {
+
+class Layer;
+
+/// Samples a scenario on the current oneTBB arena. The samples do not depend on the number of threads.
+class Engine {
+ public:
+  /// Fits the weights and makes the first plans. The scenario must outlive the engine.
+  explicit Engine(const Scenario& scenario);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  /// Hands the scored steps to the sink. With drift or rebalancing, an engine runs only once.
+  void run(const BlockSink& sink);
+
+  /// The first placement of each layer, stage after stage. Call it before `run`.
+  [[nodiscard]] std::vector<Placement> first_placements() const;
+
+ private:
+  void fill(Block& block);
+
+  const Scenario* scenario_;
+  std::vector<std::pair<int, int>> places_;  ///< stage and layer
+  std::vector<std::unique_ptr<Layer>> layers_;
+};
+
+/// Throws the InputError that an Engine would throw for a popularity that the router cannot have.
+void check_popularity(const Scenario& scenario);
+
+}  // namespace moecarlo

@@ -1,0 +1,146 @@
+#include "sim/engine/layer.hpp"
+
+#include <numeric>
+#include <utility>
+
+#include "sim/simd/kernels.hpp"
+
+namespace moecarlo {
+
+Layer::Layer(const Scenario& scenario, int stage, int layer)
+    : scenario_(&scenario),
+      stage_(&scenario.stages[stage]),
+      layer_(layer),
+      dispatch_key_(StreamKey::of(scenario.seed, Purpose::kDispatch).then(stage).then(layer)),
+      traffic_(scenario, stage, layer, scenario.dispatch->needs_tokens() && !stage_->routing->is_forced()),
+      planner_(scenario, stage, layer, traffic_),
+      own_rows_(stage_->cluster.slots) {
+  std::iota(own_rows_.begin(), own_rows_.end(), 0);
+  adopt(0);
+}
+
+void Layer::adopt(int64_t number) {
+  plan_ = &planner_.plan(number);
+  plan_number_ = number;
+  if (scenario_->dispatch->needs_tokens()) by_token_.emplace(*scenario_->dispatch, plan_->layout);
+}
+
+void Layer::describe_plan(size_t index, StageSamples& samples) const {
+  const size_t at = index * stage_->layers() + layer_;
+  std::ranges::copy(plan_->layout.placement, &samples.placement[at * stage_->cluster.slots]);
+  samples.planned_max_over_mean[at] = plan_->planned_max_over_mean;
+  samples.moved_slots[at] = plan_->moves.total;
+  samples.max_moved_slots[at] = plan_->moves.most;
+}
+
+void Layer::describe_popularity(StageSamples& samples) const {
+  const int experts = stage_->router.experts;
+  for (int expert = 0; expert < experts; ++expert) {
+    const auto copies = static_cast<double>(plan_->layout.copies_of(expert).size());
+    samples.popularity[layer_ * experts + expert] = stage_->routing->is_forced()
+                                                        ? copies * stage_->router.top_k / stage_->cluster.slots
+                                                        : traffic_.base_popularity()[expert];
+  }
+}
+
+void Layer::sample(const Block& block, StageSamples& samples) {
+  thread_local std::vector<Counts> rows;
+  size_t plans = 0;
+  if (block.first_step == 0) {
+    describe_popularity(samples);
+    describe_plan(plans++, samples);
+  }
+  std::array<int64_t, kLanes> steps{};
+  for (int lane = 0; lane < block.steps; ++lane) steps[lane] = (block.first_step + lane) * scenario_->stride;
+  const auto conditions = [&](int lane) {
+    return std::pair(plan_number(*scenario_, *stage_, block.first_step + lane), traffic_.epoch(steps[lane]));
+  };
+  for (int first = 0, count = 0; first < block.steps; first += count) {
+    count = block.steps - first;
+    while (conditions(first + count - 1) != conditions(first)) --count;
+    if (conditions(first).first != plan_number_) {
+      adopt(conditions(first).first);
+      describe_plan(plans++, samples);
+    }
+    const auto slot_rows = draw_slots(std::span(steps).subspan(first, count), rows);
+    tally(rows, slot_rows, first, count, samples);
+  }
+}
+
+std::span<const int32_t> Layer::draw_slots(std::span<const int64_t> steps, std::vector<Counts>& rows) {
+  const Layout& layout = plan_->layout;
+  const int slots = layout.cluster.slots;
+  if (std::ssize(rows) < layout.rows()) rows.resize(layout.rows());
+
+  if (stage_->routing->source == Source::kEven) {
+    const int visits = stage_->batches[layer_].tokens * stage_->router.top_k;
+    const int size = layout.cluster.slots_per_gpu();
+    for (int slot = 0; slot < slots; ++slot) rows[slot].fill(visits / size + (slot % size < visits % size ? 1 : 0));
+    return own_rows_;
+  }
+  const Sampler& sampler = traffic_.sampler_at(steps.front());
+  if (stage_->routing->source == Source::kSlots) {
+    sampler.draw_counts(traffic_.key(), steps, rows);
+    return own_rows_;
+  }
+  if (by_token_) {
+    std::fill_n(rows.begin(), slots, Counts{});
+    std::vector<int32_t> visits(slots);
+    for (size_t lane = 0; lane < steps.size(); ++lane) {
+      sampler.draw_tokens(traffic_.key(), steps[lane],
+                          [&](const TokenRun& run) { by_token_->add(run, stage_->router.top_k, visits); });
+      for (int slot = 0; slot < slots; ++slot) rows[slot][lane] = std::exchange(visits[slot], 0);
+    }
+    return own_rows_;
+  }
+  sampler.draw_counts(traffic_.key(), steps, rows);
+  LaneStreams streams(dispatch_key_, steps);
+  scenario_->dispatch->split(layout, streams, rows.data());
+  return layout.slot_rows;
+}
+
+void Layer::tally(const std::vector<Counts>& rows, std::span<const int32_t> slot_rows, int first, int count,
+                  StageSamples& samples) const {
+  const size_t gpus = stage_->cluster.gpus;
+  const size_t size = stage_->cluster.slots_per_gpu();
+  const size_t layers = stage_->layers();
+  const int width = static_cast<int>(round_up(count, kLaneGroup));
+  const int padding = scenario_->row_padding;
+  thread_local std::vector<Counts> scratch;
+  if (scratch.size() < 3 * gpus) scratch.resize(3 * gpus);
+  const std::span<Counts> visits(scratch.data(), gpus);
+  const std::span<Counts> active(&scratch[gpus], gpus);
+  const std::span<Counts> padded(&scratch[2 * gpus], gpus);
+
+  Counts total{};
+  for (size_t gpu = 0; gpu < gpus; ++gpu) {
+    const auto own = slot_rows.subspan(gpu * size, size);
+    tally_slots(rows.data(), own, width, visits[gpu], active[gpu]);
+    for (int lane = 0; lane < width; ++lane) total[lane] += visits[gpu][lane];
+    if (padding == 1) continue;
+    padded[gpu] = {};
+    for (const int32_t row : own) {
+      for (int lane = 0; lane < count; ++lane)
+        padded[gpu][lane] += (rows[row][lane] + padding - 1) / padding * padding;
+    }
+  }
+
+  const size_t start = first * layers + layer_;
+  const auto store = [&](std::span<const Counts> by_gpu, std::vector<int32_t>& all, std::vector<int32_t>& maxima) {
+    Counts peak;
+    transpose_rows(by_gpu, count, &all[start * gpus], layers * gpus, peak);
+    for (int lane = 0; lane < count; ++lane) maxima[start + lane * layers] = peak[lane];
+  };
+  store(visits, samples.gpu_visits, samples.max_visits);
+  store(active, samples.gpu_active_slots, samples.max_active_slots);
+  if (padding > 1) store(padded, samples.gpu_rows, samples.max_rows);
+  for (int lane = 0; lane < count; ++lane) {
+    const size_t at = start + lane * layers;
+    samples.total_visits[at] = total[lane];
+    for (size_t slot = 0; slot < slot_rows.size() && !samples.slot_visits.empty(); ++slot) {
+      samples.slot_visits[at * slot_rows.size() + slot] = rows[slot_rows[slot]][lane];
+    }
+  }
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "sim/engine/block.hpp"
+#include "sim/engine/planner.hpp"
+
+namespace moecarlo {
+
+/// Samples one layer: popularity, placement, expert counts, slot counts, GPU tallies.
+class Layer {
+ public:
+  Layer(const Scenario& scenario, int stage, int layer);
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  ~Layer() = default;
+
+  /// Fills this layer's part of a block whose arrays are already sized. With drift or rebalancing, blocks must come
+  /// in order; otherwise any number may be sampled at once.
+  void sample(const Block& block, StageSamples& samples);
+
+  [[nodiscard]] const Placement& first_placement() const { return plan_->layout.placement; }
+
+ private:
+  void adopt(int64_t number);
+  void describe_plan(size_t index, StageSamples& samples) const;
+  void describe_popularity(StageSamples& samples) const;
+  /// Returns the row that holds each slot's visits.
+  std::span<const int32_t> draw_slots(std::span<const int64_t> steps, std::vector<Counts>& rows);
+  void tally(const std::vector<Counts>& rows, std::span<const int32_t> slot_rows, int first, int count,
+             StageSamples& samples) const;
+
+  const Scenario* scenario_;
+  const Stage* stage_;
+  int layer_;
+  StreamKey dispatch_key_;
+  LayerTraffic traffic_;
+  Planner planner_;
+  const Plan* plan_ = nullptr;
+  int64_t plan_number_ = -1;
+  std::optional<TokenDispatcher> by_token_;
+  std::vector<int32_t> own_rows_;  ///< 0, 1, ...: for when each slot has the row of its own number
+};
+
+/// The number of the plan in force at a scored step.
+inline int64_t plan_number(const Scenario& scenario, const Stage& stage, int64_t scored_step) {
+  return scenario.rebalances(stage) ? scored_step * scenario.stride / scenario.interval : 0;
+}
+
+}  // namespace moecarlo

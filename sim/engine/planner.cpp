@@ -1,0 +1,125 @@
+#include "sim/engine/planner.hpp"
+
+#include <numeric>
+
+#include "sim/memo.hpp"
+
+namespace moecarlo {
+
+Planner::Planner(const Scenario& scenario, int stage, int layer, LayerTraffic& served)
+    : scenario_(&scenario), stage_(&scenario.stages[stage]), stage_index_(stage), layer_(layer), served_(&served) {}
+
+const Plan& Planner::plan(int64_t number) {
+  if (number_ < number - 1) make(number - 1);
+  if (number_ < number) make(number);
+  return *plan_;
+}
+
+/// Adds up `steps` steps from `first`. With `frozen_at`, they all have the popularity of that step.
+void Planner::observe(LayerTraffic& traffic, StreamKey key, int64_t first, int64_t steps,
+                      std::optional<int64_t> frozen_at, View& view) const {
+  const int experts = stage_->router.experts;
+  view.loads.assign(experts, 0);
+  if (stage_->placement->needs_steps) view.step_loads.resize(experts * steps);
+  thread_local std::vector<Counts> rows;
+  std::vector<int64_t> lanes;
+  for (int64_t done = 0; done < steps; done += std::ssize(lanes)) {
+    lanes.assign(1, first + done);
+    while (lanes.size() < kLanes && lanes.back() + 1 < first + steps &&
+           (frozen_at || traffic.epoch(lanes.back() + 1) == traffic.epoch(lanes.front()))) {
+      lanes.push_back(lanes.back() + 1);
+    }
+    traffic.sampler_at(frozen_at.value_or(lanes.front())).draw_counts(key, lanes, rows);
+    for (int expert = 0; expert < experts; ++expert) {
+      const auto counts = std::span(rows[expert]).first(lanes.size());
+      view.loads[expert] += static_cast<double>(std::accumulate(counts.begin(), counts.end(), int64_t{0}));
+      if (!view.step_loads.empty()) std::ranges::copy(counts, &view.step_loads[expert * steps + done]);
+    }
+  }
+}
+
+Planner::View Planner::look(int64_t number) {
+  constexpr int64_t kTrialSteps = 1000;
+  const bool follows = stage_->placement->follows_load && !stage_->routing->is_forced();
+  const bool samples = follows && (scenario_->window > 0 || stage_->placement->needs_steps);
+  const int64_t now = number * scenario_->interval;
+  const bool other_traffic = follows && number == 0 && stage_->plan_traffic;
+  // A plan that is never renewed is made on the long-run popularity, and one that is renewed on the current one.
+  const bool current = !other_traffic && scenario_->drifts(*stage_) && scenario_->rebalances(*stage_);
+  View view;
+  if (!samples) {
+    const auto loads = other_traffic ? stage_->plan_traffic->counts_of(layer_) : served_->base_loads();
+    view.loads = current ? served_->popularity_at(now) : std::vector(loads.begin(), loads.end());
+    return view;
+  }
+
+  Scenario steady;
+  std::optional<LayerTraffic> special;
+  if (other_traffic || (scenario_->window == 0 && !current)) {
+    steady = *scenario_;
+    steady.drift = 0;
+    const bool replays = stage_->routing->source == Source::kReplay;
+    const Traffic* own = replays && stage_->traffic->trace.tokens == 0 ? stage_->traffic.get() : nullptr;
+    special.emplace(steady, stage_index_, layer_, false, other_traffic ? stage_->plan_traffic.get() : own);
+  } else if (scenario_->dispatch->needs_tokens() && !counted_) {
+    counted_.emplace(*scenario_, stage_index_, layer_, false);
+  }
+  LayerTraffic& traffic = special ? *special : counted_ ? *counted_ : *served_;
+  if (scenario_->window > 0) {
+    observe(traffic, traffic.key(), now - scenario_->window, scenario_->window, std::nullopt, view);
+  } else {
+    const StreamKey key = traffic.key().then(static_cast<int64_t>(Purpose::kPlanning)).then(number);
+    observe(traffic, key, 0, kTrialSteps, now, view);
+  }
+  return view;
+}
+
+Placement Planner::place(const View& view) const {
+  const PlacementPolicy& policy = *stage_->placement;
+  const Cluster& cluster = stage_->cluster;
+  const PlanInput input{stage_->router,
+                        cluster,
+                        view.loads,
+                        view.step_loads,
+                        std::max(1, stage_->batches[layer_].tokens),
+                        scenario_->dispatch,
+                        scenario_->rebalances(*stage_)};
+  if (stage_->routing->is_forced()) return place_linear(input);
+  if (policy.place == nullptr) return (*stage_->given_placements)[layer_];
+  if (!policy.follows_load || policy.needs_steps || input.hurried) return policy.place(input);
+
+  static Memo<Placement> made(size_t{2} << 20U);
+  StreamKey key = hashed(StreamKey{}.then(&policy - placement_policies().data()), view.loads);
+  for (const int part :
+       {input.router.top_k, input.router.groups, cluster.gpus, cluster.slots, cluster.gpus_per_node}) {
+    key = key.then(part);
+  }
+  if (policy.knows_dispatch) key = key.then(input.tokens_per_gpu).then(input.dispatch - dispatch_rules().data());
+  return *made.get(
+      key, [&] { return policy.place(input); }, 4 * cluster.slots + 256);
+}
+
+void Planner::make(int64_t number) {
+  const Cluster& cluster = stage_->cluster;
+  const View view = look(number);
+  Plan next{Layout(cluster, stage_->router.experts, place(view)), 1, {}};
+  if (!stage_->routing->is_forced()) next.planned_max_over_mean = next.layout.planned_max_over_mean(view.loads);
+  if (plan_) {
+    const PlacementPolicy& policy = *stage_->placement;
+    const Placement& before = plan_->layout.placement;
+    // Only EPLB judges a placement by the planned ratio, so only there does an equal ratio mean equal balance.
+    const double staying = plan_->layout.planned_max_over_mean(view.loads);
+    if (!policy.needs_steps && !policy.knows_dispatch && staying <= next.planned_max_over_mean + 1e-12) {
+      next = {plan_->layout, staying, {}};
+    } else if (!policy.knows_dispatch || !scenario_->dispatch->needs_tokens()) {
+      const int block = policy.by_node ? std::min(cluster.gpus, cluster.gpus_per_node) : cluster.gpus;
+      next.layout =
+          Layout(cluster, stage_->router.experts, align_with(cluster, before, next.layout.placement, block));
+    }
+    next.moves = count_moves(cluster, before, next.layout.placement);
+  }
+  plan_ = std::move(next);
+  number_ = number;
+}
+
+}  // namespace moecarlo

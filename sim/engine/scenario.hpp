@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "sim/placement/placement.hpp"
+#include "sim/routing/routing.hpp"
+#include "sim/samplers/sampler.hpp"
+
+namespace moecarlo {
+
+enum class Record : uint8_t { kMaxima, kGpus, kSlots };
+
+/// MoE layers of one shape: the main model's, or the drafter's.
+struct Stage {
+  Router router;
+  Cluster cluster;
+  std::vector<int32_t> layer_numbers;
+  std::vector<Batch> batches;  ///< by layer; a layer may have no tokens
+  const RoutingModel* routing = nullptr;
+  const PlacementPolicy* placement = nullptr;
+  std::shared_ptr<const Traffic> traffic;
+  std::shared_ptr<const Traffic> plan_traffic;
+  std::shared_ptr<const std::vector<Placement>> given_placements;  ///< by layer
+
+  [[nodiscard]] int layers() const { return static_cast<int>(batches.size()); }
+};
+
+/// Everything that decides the samples, already checked.
+struct Scenario {
+  std::vector<Stage> stages;  ///< the main model first
+  double skew = 0;
+  double request_correlation = 0;
+  double drift = 0;
+  int64_t drift_steps = 1;
+  int64_t window = 0;
+  int64_t interval = 0;
+  const DispatchRule* dispatch = nullptr;
+  const SamplerKind* sampler = nullptr;  ///< absent for `auto`
+  int row_padding = 1;
+  int64_t steps = 1;
+  int64_t stride = 1;
+  uint64_t seed = 0;
+  uint64_t popularity_seed = 0;
+  Record record = Record::kGpus;
+
+  [[nodiscard]] bool drifts(const Stage& stage) const { return drift > 0 && !stage.routing->is_forced(); }
+  [[nodiscard]] bool rebalances(const Stage& stage) const {
+    return interval > 0 && stage.placement->follows_load && !stage.routing->is_forced();
+  }
+  /// The steps over which results stay correlated; 0 if steps are independent.
+  [[nodiscard]] int64_t time_scale() const {
+    const Stage& main = stages.front();
+    return std::max(drifts(main) ? drift_steps : 0, rebalances(main) ? std::max(interval, window) : 0);
+  }
+};
+
+}  // namespace moecarlo

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+#include <utility>
+
+namespace moecarlo {
+
+/// Something that the user can put right. The program reports it with exit status 2.
+class InputError : public std::invalid_argument {
+ public:
+  using std::invalid_argument::invalid_argument;
+};
+
+template <class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
+  throw InputError(fmt::format(format, std::forward<Args>(args)...));
+}
+
+/// Runs `body`, and puts `place` in front of any InputError that it throws.
+template <class Body>
+auto located(std::string_view place, const Body& body) {
+  try {
+    return body();
+  } catch (const InputError& error) {
+    if (place.empty()) throw;
+    refuse("{}: {}", place, error.what());
+  }
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "sim/error.hpp"
+
+namespace moecarlo {
+
+/// Look-ups in a table whose rows have a `name`.
+template <class Table>
+const auto& find_named(const Table& table, std::string_view name) {
+  for (const auto& row : table) {
+    if (row.name == name) return row;
+  }
+  refuse("unknown name '{}'", name);
+}
+
+template <class Table>
+std::vector<std::string_view> names_of(const Table& table) {
+  std::vector<std::string_view> names;
+  names.reserve(table.size());
+  for (const auto& row : table) names.push_back(row.name);
+  return names;
+}
+
+}  // namespace moecarlo

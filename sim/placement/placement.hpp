@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string_view>
+
+#include "sim/dispatch/dispatch.hpp"
+
+namespace moecarlo {
+
+/// What a balancer knows about one layer.
+struct PlanInput {
+  Router router;
+  Cluster cluster;
+  std::span<const double> loads;      ///< by expert, on any scale
+  std::span<const float> step_loads;  ///< [expert, step], for a policy that `needs_steps`
+  int tokens_per_gpu = 1;
+  const DispatchRule* dispatch = nullptr;
+  bool hurried = false;  ///< one plan of many, so a search should be short
+};
+
+struct PlacementPolicy {
+  std::string_view name;
+  Placement (*place)(const PlanInput&) = nullptr;  ///< absent where the user supplies the placement
+  bool follows_load = false;
+  bool needs_steps = false;
+  bool by_node = false;         ///< keeps expert groups within nodes
+  bool knows_dispatch = false;  ///< plans for the batch and the dispatch rule
+};
+
+std::span<const PlacementPolicy> placement_policies();
+
+Placement place_linear(const PlanInput& input);
+Placement place_round_robin(const PlanInput& input);
+Placement place_eplb(const PlanInput& input);
+Placement place_eplb_hierarchical(const PlanInput& input);
+Placement place_step_peak(const PlanInput& input);
+Placement place_refined(const PlanInput& input);
+
+/// Each spare slot goes to the expert with the highest load per copy, up to `most` copies; ties to the lowest
+/// index. `copies` holds the copies given so far.
+std::vector<int> replicate(std::span<const double> loads, std::vector<int> copies, int slots, int most);
+
+/// Every copy's expert, by falling load per copy and otherwise in order of expert.
+std::vector<int32_t> heaviest_first(std::span<const double> loads, std::span<const int> copies);
+
+/// The placement in which GPU g holds `contents[g]`.
+Placement flatten(const std::vector<std::vector<int32_t>>& contents);
+
+}  // namespace moecarlo

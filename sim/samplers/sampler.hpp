@@ -1,0 +1,83 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "sim/routing/traffic.hpp"
+#include "sim/routing/tree.hpp"
+#include "sim/simd/lanes.hpp"
+
+namespace moecarlo {
+
+/// What the group routes in one layer-step.
+struct Demand {
+  int gpus = 1;
+  Batch batch;
+  double request_correlation = 0;  ///< the probability that a request's tokens all pick alike
+
+  [[nodiscard]] int tokens() const { return gpus * batch.tokens; }
+  [[nodiscard]] bool correlated() const { return request_correlation > 0 && batch.tokens > batch.requests; }
+};
+
+/// Consecutive tokens of one GPU, with their picks as [token, pick].
+struct TokenRun {
+  int gpu = 0;
+  int first_token = 0;
+  std::span<const int32_t> picks;
+};
+using TokenVisitor = std::function<void(const TokenRun&)>;
+
+/// Draws one layer's visits. A step's result depends only on the key and the step's number.
+class Sampler {
+ public:
+  Sampler(const Router& router, const Demand& demand) : router_(router), demand_(demand) {}
+  Sampler(const Sampler&) = delete;
+  Sampler& operator=(const Sampler&) = delete;
+  virtual ~Sampler() = default;
+
+  /// Sets `rows[expert][lane]` to the expert's visits in `steps[lane]`, and to 0 in the lanes that fill up the last
+  /// vector. There are at most kLanes steps. `rows` grows as needed.
+  virtual void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const;
+  /// Shows every token of a step to `visit`. Samplers that have no tokens throw.
+  virtual void draw_tokens(StreamKey key, int64_t step, const TokenVisitor& visit) const;
+
+ protected:
+  [[nodiscard]] const Router& router() const { return router_; }
+  [[nodiscard]] const Demand& demand() const { return demand_; }
+  /// Makes room for `needed` rows and clears them.
+  static void clear(std::vector<Counts>& rows, int needed);
+  /// Builds a step's requests from independent tokens, which `fill` writes as [token, pick].
+  void assemble(StreamKey key, const std::function<void(std::span<int32_t>)>& fill,
+                const TokenVisitor& visit) const;
+
+  /// Tokens are handed over in runs of at most this many.
+  static constexpr int kRunTokens = 256;
+
+ private:
+  Router router_;
+  Demand demand_;
+};
+
+/// Expert by expert with Boost.Random: slow, and simple enough to be plainly right.
+std::unique_ptr<Sampler> reference_sampler(const Weights& weights, const Demand& demand);
+/// Counts on the tree, by vector binomials. Its time hardly grows with the batch.
+std::unique_ptr<Sampler> count_sampler(const Weights& weights, const Demand& demand);
+/// Token by token.
+std::unique_ptr<Sampler> token_sampler(const Weights& weights, const Demand& demand);
+/// Recorded tokens, or recorded steps, where step 0 is number `first_step` of the series.
+std::unique_ptr<Sampler> replay_sampler(const Traffic& traffic, int layer, const Demand& demand,
+                                        int64_t first_step);
+
+struct SamplerKind {
+  std::string_view name;
+  std::unique_ptr<Sampler> (*make)(const Weights&, const Demand&);
+  bool has_tokens;
+};
+std::span<const SamplerKind> sampler_kinds();
+
+/// What `sampler = "auto"` means, from the keys alone.
+const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, bool needs_tokens);
+
+}  // namespace moecarlo

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace moecarlo {
+
+/// A top-k router. With groups, a token's picks lie in at most `groups_kept` of `groups` contiguous groups.
+struct Router {
+  int experts = 1;
+  int top_k = 1;
+  int groups = 1;
+  int groups_kept = 1;
+
+  [[nodiscard]] bool limits_groups() const { return groups_kept < std::min(groups, top_k); }
+  /// The same router, with a limit that cannot bind taken off.
+  [[nodiscard]] Router simplified() const { return limits_groups() ? *this : Router{experts, top_k, 1, 1}; }
+  [[nodiscard]] int group_size() const { return experts / groups; }
+  bool operator==(const Router&) const = default;
+};
+
+/// The expert-parallel group.
+struct Cluster {
+  int gpus = 1;
+  int slots = 1;
+  int gpus_per_node = 8;
+
+  [[nodiscard]] int slots_per_gpu() const { return slots / gpus; }
+  [[nodiscard]] int gpu_of(int slot) const { return slot / slots_per_gpu(); }
+};
+
+/// One GPU's tokens in a step. Its requests differ by at most one token, and the longer ones come first.
+struct Batch {
+  int tokens = 1;
+  int requests = 1;
+
+  [[nodiscard]] int short_size() const { return tokens / requests; }
+  [[nodiscard]] int long_requests() const { return tokens % requests; }
+  [[nodiscard]] int size_of(int request) const { return short_size() + (request < long_requests() ? 1 : 0); }
+};
+
+constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
+
+/// Slots in the group: the experts and at least the redundancy asked for, in equal shares.
+constexpr int64_t slot_total(int64_t experts, int64_t gpus, int64_t redundant, int64_t redundant_per_gpu) {
+  return round_up(experts + std::max(redundant, gpus * redundant_per_gpu), gpus);
+}
+
+/// One GPU's work in one layer-step.
+struct GpuLoad {
+  int64_t visits = 0;
+  int64_t active_slots = 0;
+  int64_t rows = 0;
+};
+
+/// The work of a GPU whose visits are spread as evenly as can be over its slots.
+constexpr GpuLoad even_load(int64_t visits, int64_t slots, int64_t row_padding) {
+  const int64_t each = visits / slots;
+  const int64_t fuller = visits % slots;
+  return {visits, std::min(visits, slots),
+          fuller * round_up(each + 1, row_padding) + (slots - fuller) * round_up(each, row_padding)};
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,62 @@
+#include "sim/simd/quantile.hpp"
+
+#include <algorithm>
+#include <boost/math/special_functions/beta.hpp>
+#include <boost/math/special_functions/erf.hpp>
+#include <cmath>
+#include <numbers>
+
+namespace moecarlo {
+namespace {
+
+using InDouble = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
+
+/// Sums the probabilities from 0 upwards. The mean is small enough for the first not to underflow.
+int32_t search_from_zero(int32_t n, double p, double u) {
+  const double odds = p / (1 - p);
+  double mass = std::exp(n * std::log1p(-p));
+  double left = u - mass;
+  int32_t k = 0;
+  while (left >= 0 && k < n && (mass > 1e-17 || k < n * p)) {
+    mass *= odds * (n - k) / (k + 1);
+    left -= mass;
+    ++k;
+  }
+  return k;
+}
+
+/// Whether P(X <= k) > u, worked out on the nearer tail.
+bool reaches(int32_t n, double p, int32_t k, double u) {
+  if (k < 0 || k >= n) return k >= n;
+  const double a = k + 1.0;
+  const double b = n - k;
+  return u < 0.5 ? boost::math::ibetac(a, b, p) > u : boost::math::ibeta(a, b, p) < 1 - u;
+}
+
+}  // namespace
+
+Chance::Chance(double success, double failure)
+    : p(std::min(success, failure) / (success + failure)),
+      log2_q(static_cast<float>(std::log1p(-p) * std::numbers::log2e)),
+      flipped(success > failure) {}
+
+int32_t binomial_quantile(int32_t n, double p, double u) {
+  const double mean = n * p;
+  if (mean < 400) return search_from_zero(n, p, u);
+
+  const double q = 1 - p;
+  const double sigma = std::sqrt(mean * q);
+  const double w = -std::numbers::sqrt2 * boost::math::erfc_inv(2 * u, InDouble());
+  const double w2 = w * w;
+  const double x = mean + sigma * w + (2 + 2 * p + (q - p) * w2) / 6 +
+                   w * (14 * p * q - 2 - (1 + 2 * p * q) * w2) / (72 * sigma) +
+                   (p - q) * (2 + p * q) * (16 - 7 * w2 - 3 * w2 * w2) / (1620 * sigma * sigma);
+  const double margin = (kExpansionError + kExpansionErrorTail * w2 * w2) / (sigma * sigma * sigma) + mean * 1e-14;
+  auto k = static_cast<int32_t>(x);
+  if (std::abs(w) < 5 && std::abs(x - std::round(x)) > margin) return k;
+  while (!reaches(n, p, k, u)) ++k;
+  while (reaches(n, p, k - 1, u)) --k;
+  return k;
+}
+
+}  // namespace moecarlo
