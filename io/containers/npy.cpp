@@ -1,0 +1,98 @@
+#include <boost/beast/core/detail/base64.hpp>
+#include <charconv>
+
+#include "io/containers/containers.hpp"
+#include "io/text/words.hpp"
+#include "sim/error.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// The text after `'key':` in the header's Python dict.
+std::string_view value_after(std::string_view header, std::string_view key) {
+  const size_t colon = header.find(':', header.find(key));
+  if (colon == std::string_view::npos) refuse("its .npy header has no {}", quote(key));
+  return trim(header.substr(colon + 1));
+}
+
+std::vector<int64_t> parse_shape(std::string_view text) {
+  const size_t close = text.find(')');
+  if (!text.starts_with('(') || close == std::string_view::npos)
+    refuse("its .npy header has the shape {}", quote(text));
+  std::vector<int64_t> shape;
+  for (std::string_view part : split(text.substr(1, close - 1), ',')) {
+    if ((part = trim(part)).empty()) continue;
+    if (std::from_chars(part.data(), part.data() + part.size(), shape.emplace_back()).ec != std::errc()) {
+      refuse("its .npy header claims the shape {}", quote(text.substr(0, close + 1)));
+    }
+  }
+  return shape;
+}
+
+}  // namespace
+
+Array parse_npy(Buffer bytes, std::string name) {
+  static const std::map<std::string_view, Dtype> types{
+      {"i1", Dtype::kI8},  {"u1", Dtype::kU8},  {"i2", Dtype::kI16}, {"u2", Dtype::kU16},
+      {"i4", Dtype::kI32}, {"u4", Dtype::kU32}, {"i8", Dtype::kI64}, {"u8", Dtype::kU64},
+      {"f2", Dtype::kF16}, {"f4", Dtype::kF32}, {"f8", Dtype::kF64}};
+  const std::string_view raw = bytes.view();
+  if (raw.size() < 12 || !raw.starts_with("\x93NUMPY")) refuse("its .npy header is missing or cut short");
+  if (raw[6] < 1 || raw[6] > 3) refuse("it is .npy version {}; versions 1 to 3 are read", int{raw[6]});
+  const size_t start = raw[6] == 1 ? 10 : 12;
+  const size_t length = raw[6] == 1 ? load<uint16_t>(&raw[8]) : load<uint32_t>(&raw[8]);
+  if (start + length > raw.size()) refuse("its .npy header is cut short");
+  const std::string_view header = raw.substr(start, length);
+
+  const std::string_view descr = value_after(header, "descr").substr(0, 5);
+  const auto type = descr.size() == 5 && descr[4] == descr[0] ? types.find(descr.substr(2, 2)) : types.end();
+  if (type == types.end()) {
+    Array unusable;
+    unusable.problem =
+        fmt::format("{} has the element type {}; integers and floats are read, and pickled objects never",
+                    name.empty() ? "the array" : quote(name), shorten(descr));
+    unusable.name = std::move(name);
+    return unusable;
+  }
+  auto shape = parse_shape(value_after(header, "shape"));
+  const bool by_columns = value_after(header, "fortran_order").starts_with("True");
+  const bool big_endian = descr[1] == '>';
+  if (by_columns) std::ranges::reverse(shape);
+  Array array = Array::dense(std::move(name), std::move(shape), type->second,
+                             std::make_shared<Buffer>(std::move(bytes)), static_cast<int64_t>(start + length));
+  if (by_columns) {
+    std::ranges::reverse(array.shape);
+    std::ranges::reverse(array.strides);
+  }
+  if (array.offset + array.size() * size_of(array.dtype) != static_cast<int64_t>(array.data->size())) {
+    refuse("more data follows {}; save each array in a file of its own, or all in an .npz", array.title());
+  }
+  array.big_endian = big_endian;
+  return array;
+}
+
+std::optional<Array> parse_base64(std::string_view text, bool allow_raw) {
+  const bool is_npy = text.starts_with("k05VTVBZ");
+  if (!is_npy && (!allow_raw || text.size() < 16)) return std::nullopt;
+  // Without these, a column of plain numbers would pass for base64.
+  if (!is_npy && text.find("AA") == std::string_view::npos && text.find("//") == std::string_view::npos)
+    return std::nullopt;
+  Buffer bytes;
+  for (std::string_view line : split(text, '\n')) {
+    line = line.substr(0, line.find_last_not_of('=') + 1);
+    const size_t before = bytes.size();
+    const auto [written, read] =
+        boost::beast::detail::base64::decode(bytes.extend(line.size()), line.data(), line.size());
+    if (read != line.size()) return std::nullopt;
+    bytes.resize(before + written);
+  }
+  if (is_npy) return parse_npy(std::move(bytes), "");
+  const bool whole = bytes.size() % 4 == 0;
+  const auto count = static_cast<int64_t>(bytes.size() / 4);
+  Array array = Array::dense("", {count}, Dtype::kI32, std::make_shared<Buffer>(std::move(bytes)));
+  array.headerless = true;
+  if (!whole) array.problem = "its base64 text is cut short: it does not hold whole 32-bit integers";
+  return array;
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <hdf5.h>
+
+#include <filesystem>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sim/error.hpp"
+
+// A thin layer over HDF5's C interface. Hold `lock()` around every use.
+namespace moecarlo::h5 {
+
+/// A failure inside the library, with its own account of it.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+std::unique_lock<std::recursive_mutex> lock();
+
+[[noreturn]] void fail();
+template <class Status>
+Status check(Status status) {
+  if (status < 0) fail();
+  return status;
+}
+
+/// Owns an identifier of any kind.
+class Handle {
+ public:
+  Handle() = default;
+  explicit Handle(hid_t id) : id_(check(id)) {}
+  Handle(Handle&& other) noexcept { *this = std::move(other); }
+  Handle& operator=(Handle&& other) noexcept {
+    std::swap(id_, other.id_);
+    return *this;
+  }
+  ~Handle();
+
+  // NOLINTNEXTLINE(google-explicit-constructor): passed straight to the C interface
+  operator hid_t() const { return id_; }
+  /// Closes now, and throws if data could not be written.
+  void close();
+
+ private:
+  hid_t id_ = -1;
+};
+
+/// In the 1.8 format, with no time stamps, so that any reader opens it and equal runs give equal files.
+Handle create_file(const std::filesystem::path& path);
+Handle open_file(const std::filesystem::path& path);
+Handle create_group(hid_t parent, const std::string& name);
+Handle open(hid_t parent, const std::string& name);
+bool exists(hid_t group, const std::string& name);
+/// Hard links only, so that a file cannot lead to another.
+std::vector<std::string> member_names(hid_t group);
+std::vector<std::string> attribute_names(hid_t object);
+
+enum class Filters : uint8_t { kNone, kChecksum, kPackedAndChecksum };
+/// With filters, a chunk holds `chunk_rows` of the first axis and all of the others.
+Handle create_dataset(hid_t parent, const std::string& name, hid_t type, std::span<const hsize_t> shape,
+                      Filters filters, hsize_t chunk_rows);
+std::vector<hsize_t> shape_of(hid_t dataset);
+Handle text_type();
+
+void write_attribute(hid_t object, const std::string& name, hid_t type, const void* value);
+/// Variable-length UTF-8, which Python reads as str.
+void write_text(hid_t object, const std::string& name, const std::string& text);
+/// Fixed-length text, which lies in the object's header and so, unlike the other kind, has a checksum.
+void write_checked_text(hid_t object, const std::string& name, const std::string& text);
+std::string read_checked_text(hid_t object, const std::string& name);
+/// Nothing unless the attribute is there and is one number.
+std::optional<double> read_number(hid_t object, const std::string& name);
+
+/// Attaches dimension scales, as H5DSattach_scale does. That rewrites a scale's list of users at every call, which
+/// takes quadratic time when many points share a scale; this writes each list once.
+class Scales {
+ public:
+  /// `scales` are the paths of the scales on the dataset's axes.
+  void attach(hid_t file, hid_t dataset, std::span<const std::string> scales);
+  void finish(hid_t file);
+
+ private:
+  struct User {
+    hobj_ref_t dataset;
+    int dimension;
+  };
+  struct Scale {
+    std::string path;
+    hobj_ref_t reference;
+    std::vector<User> users;
+  };
+  std::vector<Scale> scales_;
+};
+
+}  // namespace moecarlo::h5

@@ -1,0 +1,251 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "analysis/roofline.hpp"
+#include "sim/engine/scenario.hpp"
+#include "sim/named.hpp"
+
+// The one table of keys and results. It drives parsing, validation, help, the reference page and the summary.
+namespace moecarlo {
+
+enum class Type : uint8_t { kInteger, kReal, kBoolean, kChoice, kText, kPath, kPresetOrPath };
+enum class Role : uint8_t { kSampling, kTime, kResult };
+
+struct FieldInfo {
+  std::string_view name;
+  Role role = Role::kResult;
+  Type type = Type::kReal;
+  std::string_view help;
+  std::string_view units = "1";
+  double least = 0;
+  double most = 0;
+  std::string_view initial;  ///< the default, if it is a constant
+  std::string_view usually;  ///< the default in words, if it is not
+  std::vector<std::string_view> (*choices)() = nullptr;
+  bool of_model = false;
+  bool of_hardware = false;
+
+  [[nodiscard]] constexpr bool is_text() const { return type >= Type::kChoice; }
+
+  // Each of these gives the same row with one more property.
+  [[nodiscard]] constexpr FieldInfo is(std::string_view value) const { return with(&FieldInfo::initial, value); }
+  [[nodiscard]] constexpr FieldInfo as(std::string_view words) const { return with(&FieldInfo::usually, words); }
+  [[nodiscard]] constexpr FieldInfo in(std::string_view unit) const { return with(&FieldInfo::units, unit); }
+  [[nodiscard]] constexpr FieldInfo timed() const { return with(&FieldInfo::role, Role::kTime); }
+  [[nodiscard]] constexpr FieldInfo from_model(std::string_view words = "the model's") const {
+    return as(words).with(&FieldInfo::of_model, true);
+  }
+  [[nodiscard]] constexpr FieldInfo from_hardware() const {
+    return as("the hardware's").timed().with(&FieldInfo::of_hardware, true);
+  }
+  template <class T>
+  [[nodiscard]] constexpr FieldInfo with(T FieldInfo::*member, T value) const {
+    FieldInfo copy = *this;
+    copy.*member = value;
+    return copy;
+  }
+};
+
+inline constexpr int kMaxExperts = 8192;
+inline constexpr int kMaxTopK = 128;
+inline constexpr int kMaxLayers = 1024;
+inline constexpr int kMaxSlots = 16384;
+inline constexpr int kMaxGroupTokens = 1 << 24;
+inline constexpr int kMaxPoints = 200'000;
+
+/// An engine, and the dispatch rule that it uses.
+struct EngineRule {
+  std::string_view name;
+  std::string_view dispatch;
+};
+inline constexpr std::array<EngineRule, 5> kEngines{{{"sglang", "sglang_static"},
+                                                     {"vllm", "vllm"},
+                                                     {"trtllm", "round_robin"},
+                                                     {"ascend", "ascend"},
+                                                     {"deepinfer", "deepseek"}}};
+
+namespace table {
+
+using Names = std::vector<std::string_view>;
+inline Names phases() { return {"decode", "prefill"}; }
+inline Names routings() { return names_of(routing_models()); }
+inline Names placements() { return names_of(placement_policies()); }
+inline Names engines() { return names_of(kEngines); }
+inline Names dispatches() { return names_of(dispatch_rules()); }
+inline Names records() { return {"maxima", "gpus", "slots"}; }
+inline Names formats() { return names_of(kWeightFormats); }
+inline Names exchanges() { return {"auto", "none", "serial", "overlapped"}; }
+inline Names samplers() {
+  Names names = names_of(sampler_kinds());
+  names.insert(names.begin(), "auto");
+  return names;
+}
+
+constexpr FieldInfo result(std::string_view name, std::string_view help, Type type = Type::kReal) {
+  FieldInfo info;
+  info.name = name;
+  info.help = help;
+  info.type = type;
+  return info;
+}
+constexpr FieldInfo key(std::string_view name, Type type, std::string_view help) {
+  return result(name, help, type).with(&FieldInfo::role, Role::kSampling);
+}
+constexpr FieldInfo real(std::string_view name, double least, double most, std::string_view help) {
+  return key(name, Type::kReal, help).with(&FieldInfo::least, least).with(&FieldInfo::most, most);
+}
+constexpr FieldInfo integer(std::string_view name, double least, double most, std::string_view help) {
+  return real(name, least, most, help).with(&FieldInfo::type, Type::kInteger);
+}
+constexpr FieldInfo choice(std::string_view name, Names (*choices)(), std::string_view help) {
+  return key(name, Type::kChoice, help).with(&FieldInfo::choices, choices);
+}
+constexpr FieldInfo ms(std::string_view name, std::string_view help) { return result(name, help).in("ms"); }
+
+inline constexpr double kMaxSeed = 9007199254740991;
+
+// clang-format off
+inline constexpr std::array kFields{
+  key("model", Type::kPresetOrPath, "A preset, a preset-style TOML file, or a Hugging Face config.json or its folder"),
+  integer("experts", 1, kMaxExperts, "Routed experts in a layer").from_model("the model's or the traffic's"),
+  integer("top_k", 1, kMaxTopK, "Distinct experts that a token picks").from_model("the model's or the traffic's"),
+  integer("layers", 1, kMaxLayers, "MoE layers").from_model("the model's or the traffic's, else 1"),
+  integer("groups", 1, 256, "Contiguous expert groups; 1 takes off the group limit").from_model("the model's, else 1"),
+  integer("groups_kept", 1, 256, "Groups that one token's picks may touch").from_model("the model's, else all"),
+  key("dense_layers", Type::kText, "The model's layer numbers that are not MoE, such as 0-2 or 0-46/2").from_model("the model's or the traffic's"),
+  key("drafter", Type::kBoolean, "Sample and price the drafter's MoE stages too; never in prefill").as("on if the model has one and tokens_per_request > 1"),
+  integer("drafter_experts", 1, kMaxExperts, "Routed experts in a stage of the drafter").from_model(),
+  integer("drafter_top_k", 1, kMaxTopK, "The drafter's top-k").from_model(),
+  integer("drafter_layers", 0, 64, "The drafter's MoE stages").from_model(),
+  choice("phase", phases, "In prefill, tokens_per_request is one prompt's chunk and speeds count prompt tokens").is("decode"),
+  integer("prefill_layers", 1, kMaxLayers, "MoE layers that see the whole chunk in prefill").from_model("the model's, else all"),
+  integer("prefill_tail_tokens", 0, kMaxGroupTokens, "Tokens of each request that the later layers see in prefill").from_model("the model's, else 0"),
+  integer("ep", 1, 4096, "GPUs in the expert-parallel group").as("required"),
+  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu"),
+  real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1"),
+  integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded"),
+  integer("redundant_slots", 0, kMaxSlots, "Spare slots in the group, at least; the slot total is rounded up to a multiple of ep").is("0"),
+  integer("redundant_slots_per_gpu", 0, kMaxSlots, "Spare slots on each GPU, at least").is("0"),
+  choice("routing", routings, "Where popularity comes from").as("measured if traffic is given, else uniform"),
+  real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5"),
+  key("traffic", Type::kPath, "A count dump or token trace: a file or a folder"),
+  key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit"),
+  key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts"),
+  real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace"),
+  real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0"),
+  integer("drift_steps", 1, 1e9, "Time constant of that wander").is("10000"),
+  choice("placement", placements, "Which expert each slot holds").as("file if placement_file is given, else eplb"),
+  key("placement_file", Type::kPath, "A placement to score, as SGLang, TensorRT-LLM or vllm-ascend loads it"),
+  key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan"),
+  integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0"),
+  integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0"),
+  choice("engine", engines, "Makes that engine's rule the default dispatch"),
+  choice("dispatch", dispatches, "How an expert's visits are split among its copies").as("the engine's, else random"),
+  integer("gpus_per_node", 1, 4096, "For eplb_hierarchical and sglang_static").is("8"),
+  integer("row_padding", 1, 4096, "An active slot's rows are rounded up to a multiple of this").is("1"),
+  integer("steps", 1, 1e9, "Steps scored").as("1000; with target_se, at most 1000000"),
+  integer("stride", 1, 1e11, "Score every n-th step").as("1; with drift or rebalancing, enough to span 20 of the longer time scale"),
+  integer("seed", 0, kMaxSeed, "Seeds routing, dispatch and drift").is("0"),
+  integer("popularity_seed", 0, kMaxSeed, "Seeds synthetic popularity; standard errors are for a given popularity").is("0"),
+  choice("sampler", samplers, "All draw the same distribution").is("auto"),
+  real("target_se", 1e-9, 1e3, "Sample until the standard error of max_over_mean is below this; steps is the cap"),
+  choice("record", records, "How much of each layer-step is stored").is("gpus"),
+
+  key("hardware", Type::kPresetOrPath, "A preset or a TOML file").timed().is("gb200"),
+  integer("hidden", 1, 1e7, "Width of the experts' input").timed().from_model(),
+  integer("expert_width", 1, 1e7, "Inner width of an expert").timed().from_model(),
+  choice("weight_format", formats, "Format of the expert weights").timed().from_model(),
+  real("kv_bytes_per_token", 0, 1e12, "KV cache that each token of context adds").in("B").timed().from_model(),
+  real("peak_tflops", 1e-6, 1e12, "The dense arithmetic roof that the weight format runs on").in("TFLOP/s").from_hardware(),
+  real("hbm_tb_per_s", 1e-6, 1e12, "Memory bandwidth").in("TB/s").from_hardware(),
+  real("hbm_gb", 1e-6, 1e12, "Memory capacity").in("GB").from_hardware(),
+  integer("domain_gpus", 1, 1e9, "GPUs in the scale-up domain").from_hardware(),
+  real("link_gb_per_s", 1e-6, 1e12, "Scale-up bandwidth of one GPU, each way").in("GB/s").from_hardware(),
+  real("nic_gbit_per_s", 1e-6, 1e12, "Network bandwidth of one GPU, beyond the domain").in("Gbit/s").from_hardware(),
+  real("reserved_gb", 0, 1e12, "Memory for dense weights, buffers and the runtime").in("GB").timed().as("15% of hbm_gb"),
+  real("visit_bytes", 0, 1e12, "Activation bytes that a visit reads and writes").in("B").timed().as("3 x hidden"),
+  real("compute_efficiency", 1e-6, 1, "Share of the arithmetic roof that kernels reach").timed().is("1"),
+  real("memory_efficiency", 1e-6, 1, "Share of the memory bandwidth that kernels reach").timed().is("1"),
+  real("layer_latency_us", 0, 1e9, "Fixed time of a layer").in("us").timed().is("0"),
+  key("overlap", Type::kBoolean, "Memory and arithmetic overlap (their maximum) or do not (their sum)").timed().is("true"),
+  choice("exchange", exchanges, "How dispatch and combine are priced; auto is none inside the scale-up domain and serial beyond it").timed().is("auto"),
+  key("baseline", Type::kPresetOrPath, "A measured step-time curve, preset or CSV, that supplies the time outside routed experts; none takes it off").timed(),
+  real("rest_ms", 0, 1e9, "The time outside routed experts, as a straight line: its intercept").in("ms").timed(),
+  real("rest_ms_per_request", 0, 1e9, "The slope of that line, per request on a GPU").in("ms").timed().as("0 with rest_ms"),
+  real("draft_acceptance", 0, 1, "Share of drafted tokens that are accepted").timed().is("0.75"),
+  integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out").timed().as("the baseline's, else 0"),
+  real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0"),
+
+  result("slots", "Slots in the group", Type::kInteger),
+  result("slots_per_gpu", "Slots on each GPU", Type::kInteger),
+  result("tokens_per_slot", "Visits to the mean slot"),
+  result("intensity", "Arithmetic intensity at the mean load").in("FLOP/B"),
+  result("roof_tflops", "The most that the roofline allows at that intensity").in("TFLOP/s"),
+  result("ridge", "The intensity at which arithmetic and memory take equally long").in("FLOP/B"),
+  result("ridge_tokens", "Visits per slot that reach the ridge"),
+  result("ridge_requests_per_gpu", "Requests per GPU that reach the ridge"),
+  result("weight_only_intensity", "Intensity if only the weights' bytes count").in("FLOP/B"),
+  result("experts_touched", "Experts with a visit, on average under uniform routing"),
+  result("estimated_max_over_mean", "Analytic estimate of max_over_mean under uniform_slots"),
+  result("steps_sampled", "Steps scored", Type::kInteger),
+  result("max_over_mean", "The busiest GPU's visits over the mean GPU's, each summed over the main model's layer-steps"),
+  result("max_over_mean_se", "Standard error of max_over_mean"),
+  result("max_over_mean_p50", "Median of the ratio over single layer-steps"),
+  result("max_over_mean_p99", "99th percentile of the ratio over single layer-steps"),
+  result("planned_max_over_mean", "The ratio of the loads planned on, under an even split, averaged over layers and plans"),
+  result("balancedness", "Sum of means over sum of maxima, as vLLM logs it"),
+  result("sglang_balancedness", "Mean of mean/max, as SGLang logs it"),
+  ms("expert_ms", "Routed-expert time of one step, with the drafter: sampled, or at the mean load in roofline"),
+  ms("expert_ms_se", "Standard error of expert_ms"),
+  ms("expert_ms_p99", "99th percentile of the routed-expert time over steps"),
+  result("thin_tail", "A 99th percentile rests on fewer than ten samples beyond it", Type::kBoolean),
+  result("upper_bound", "Times come from pricing recorded maxima together", Type::kBoolean),
+  ms("imbalance_ms", "The slowest GPU's time less the mean GPU's, summed over layers"),
+  ms("imbalance_ms_se", "Standard error of imbalance_ms"),
+  ms("mean_gpu_ms", "expert_ms less imbalance_ms: the time if every GPU took as long as the mean one"),
+  ms("exchange_ms", "What dispatch and combine add to a step"),
+  result("moved_slots", "Copies fetched in one rebalance, over all layers and GPUs"),
+  result("moved_gb", "Their weights").in("GB"),
+  ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval"),
+  ms("moe_ms", "expert_ms + exchange_ms + rebalance_ms_per_step"),
+  ms("step_ms", "The whole step; needs baseline or rest_ms"),
+  result("user_tokens_per_s", "Tokens that one request gains").in("1/s"),
+  result("gpu_tokens_per_s", "Tokens that one GPU's requests gain").in("1/s"),
+  result("expert_weight_gb", "The main model's routed experts on one GPU, with redundant slots").in("GB"),
+  result("drafter_weight_gb", "The drafter's routed experts on one GPU").in("GB"),
+  result("kv_gb", "KV cache on one GPU").in("GB"),
+  result("fits", "Expert weights, the KV cache and reserved_gb fit in hbm_gb", Type::kBoolean),
+  result("max_requests_per_gpu", "The most requests whose KV cache fits", Type::kInteger),
+};
+// clang-format on
+
+}  // namespace table
+
+using table::kFields;
+
+/// A key or result. Written as its name, which is checked when the code is compiled.
+struct Field {
+  size_t index = 0;
+
+  // NOLINTNEXTLINE(google-explicit-constructor): the conversion is the point
+  consteval Field(const char* name) {
+    while (kFields.at(index).name != name) ++index;
+  }
+  static constexpr Field at(size_t index) { return Field(index, nullptr); }
+
+  constexpr const FieldInfo* operator->() const { return &kFields[index]; }
+  constexpr bool operator==(const Field& other) const { return index == other.index; }
+
+ private:
+  constexpr Field(size_t position, std::nullptr_t /*tag*/) : index(position) {}
+};
+
+/// Every key, or every field that has one role, in the order of the table.
+const std::vector<Field>& all_keys();
+const std::vector<Field>& fields_of(Role role);
+
+}  // namespace moecarlo

@@ -1,0 +1,88 @@
+#include "io/placements/placements.hpp"
+
+#include "io/keys/table.hpp"
+#include "io/text/files.hpp"
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+
+std::span<const PlacementFormat> placement_formats() {
+  static const std::array formats{kSglangFormat, kTrtllmFormat, kAscendFormat};
+  return formats;
+}
+
+int PlacementFile::experts() const {
+  int highest = 0;
+  for (const auto& [layer, row] : rows) highest = std::max(highest, std::ranges::max(row));
+  return highest + 1;
+}
+
+std::vector<Placement> PlacementFile::for_model(const LayerNumbers& layers, int experts, int drafter_layers) const {
+  return located(path, [&] {
+    const int moe = static_cast<int>(layers.moe.size());
+    const int end = format->counts_dense_layers ? layers.total : moe;
+    const int expected = format->has_dense_rows ? layers.total : moe;
+    if (rows.rbegin()->first >= end + drafter_layers || (format->has_dense_rows && std::ssize(rows) < expected)) {
+      refuse(
+          "it has {}, up to layer {}, but the model needs {} ({} MoE layers{}); check model, layers and "
+          "dense_layers",
+          counted(std::ssize(rows), "row"), rows.rbegin()->first, expected, moe,
+          expected > moe ? ", and a row for each dense one" : "");
+    }
+    std::vector<Placement> placements;
+    for (int layer = 0; layer < moe; ++layer) {
+      const int number = format->counts_dense_layers ? layers.moe[layer] : layer;
+      if (!rows.contains(number)) refuse("layer {} is missing; every MoE layer needs a row", number);
+      std::vector<bool> held(experts);
+      for (const int32_t expert : placements.emplace_back(rows.at(number))) {
+        if (expert >= experts)
+          refuse("layer {} holds expert {}; ids run from 0 to {}", number, expert, experts - 1);
+        held[expert] = true;
+      }
+      if (const auto gap = std::find(held.begin(), held.end(), false); gap != held.end()) {
+        refuse("layer {} lacks expert {}; each of the {} experts needs a slot", number, gap - held.begin(),
+               experts);
+      }
+    }
+    return placements;
+  });
+}
+
+const PlacementFormat* placement_format_of(std::string_view text) {
+  const std::string plain = plain_name(text);
+  for (const PlacementFormat& format : placement_formats()) {
+    if (plain.find(format.mark) != std::string::npos) return &format;
+  }
+  return nullptr;
+}
+
+PlacementFile parse_placement(std::string_view text) {
+  PlacementFile file;
+  file.format = placement_format_of(text);
+  if (file.format == nullptr) {
+    refuse(
+        "it is not a placement: it has no physical_to_logical_map (SGLang), initial_global_assignments "
+        "(TensorRT-LLM) "
+        "or layer_list (vllm-ascend)");
+  }
+  file.format->parse(text, file);
+  if (file.rows.empty()) refuse("it has no layers");
+  std::map<size_t, int> sizes;
+  for (const auto& [layer, row] : file.rows) ++sizes[row.size()];
+  const size_t usual = std::ranges::max_element(sizes, {}, [](const auto& entry) { return entry.second; })->first;
+  for (const auto& [layer, row] : file.rows) {
+    if (row.empty() || row.size() > kMaxSlots)
+      refuse("layer {} has {} slots; from 1 to {} are allowed", layer, row.size(), kMaxSlots);
+    if (row.size() != usual) refuse("layer {} has {} slots, and others have {}", layer, row.size(), usual);
+  }
+  return file;
+}
+
+PlacementFile read_placement(const fs::path& path) {
+  const Buffer text = read_text(path, 4 * kSmallFileBytes);
+  PlacementFile file = located(path.string(), [&] { return parse_placement(text.view()); });
+  file.path = path.string();
+  return file;
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "io/keys/layer_list.hpp"
+#include "sim/dispatch/layout.hpp"
+
+namespace moecarlo {
+
+struct PlacementFormat;
+
+/// A placement file as it stands.
+struct PlacementFile {
+  const PlacementFormat* format = nullptr;
+  std::string path;
+  std::map<int, Placement> rows;  ///< by the file's own layer numbers; all of one size
+  int gpus = 0;                   ///< if the file says
+
+  [[nodiscard]] int slots() const { return static_cast<int>(rows.begin()->second.size()); }
+  /// One more than the highest id.
+  [[nodiscard]] int experts() const;
+  /// The rows of the model's MoE layers. Refuses a file that lacks a layer or an expert, or has rows to spare other
+  /// than for the drafter.
+  [[nodiscard]] std::vector<Placement> for_model(const LayerNumbers& layers, int experts, int drafter_layers) const;
+};
+
+/// A placement to write.
+struct ModelPlacement {
+  LayerNumbers layers;
+  Cluster cluster;
+  int experts = 0;
+  std::vector<Placement> rows;  ///< by MoE layer, and then the drafter's if the engine balances them too
+};
+
+struct PlacementFormat {
+  std::string_view name;  ///< the engine's
+  std::string_view mark;  ///< a key that only this format has
+  bool counts_dense_layers;
+  bool has_dense_rows;
+  bool has_drafter_rows;
+  void (*parse)(std::string_view text, PlacementFile& file);
+  /// Refuses what the engine would.
+  std::string (*write)(const ModelPlacement& placement);
+  /// How to start the engine with the file.
+  std::string (*usage)(const ModelPlacement& placement, const std::string& path);
+};
+std::span<const PlacementFormat> placement_formats();
+
+/// The format whose mark the text holds, if any.
+const PlacementFormat* placement_format_of(std::string_view text);
+PlacementFile parse_placement(std::string_view text);
+PlacementFile read_placement(const std::filesystem::path& path);
+
+extern const PlacementFormat kSglangFormat;
+extern const PlacementFormat kTrtllmFormat;
+extern const PlacementFormat kAscendFormat;
+
+}  // namespace moecarlo

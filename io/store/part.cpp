@@ -1,0 +1,130 @@
+#include "io/store/part.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "io/store/codec.hpp"
+#include "io/text/files.hpp"
+#include "io/text/words.hpp"
+#include "sim/error.hpp"
+
+namespace moecarlo {
+namespace {
+
+constexpr std::string_view kEnd = "moecarlo part 1";
+
+fs::path unfinished(const fs::path& path) { return fs::path(path).replace_extension(".tmp"); }
+
+}  // namespace
+
+Part::Part(const fs::path& path, bool fresh)
+    : path_(path), file_(fresh ? unfinished(path) : path, fresh ? O_RDWR | O_CREAT | O_TRUNC : O_RDONLY) {}
+
+std::unique_ptr<Part> Part::create(const fs::path& path) { return std::make_unique<Part>(path, true); }
+
+std::unique_ptr<Part> Part::open(const fs::path& path) {
+  auto part = std::make_unique<Part>(path, false);
+  const uint64_t size = fs::file_size(path);
+  for (std::string key; key != kEnd;) {
+    std::array<char, sizeof(Header)> raw{};
+    const bool there = part->file_.read_at(part->size_, raw);
+    const auto header = std::bit_cast<Header>(raw);
+    key.resize(std::min<size_t>(header.key_bytes, 256));
+    if (!there || key.empty() || header.chunk_bytes > size || !part->file_.read_at(part->size_ + raw.size(), key)) {
+      throw DamagedData("it is cut short");
+    }
+    part->note(key, header);
+  }
+  return part;
+}
+
+void Part::note(const std::string& key, const Header& header) {
+  Entry& entry = index_[key];
+  entry.rows += header.rows;
+  entry.extents.emplace_back(size_ + sizeof header + header.key_bytes, header.chunk_bytes);
+  size_ = entry.extents.back().first + header.chunk_bytes;
+}
+
+void Part::append(std::span<const Chunk> chunks) {
+  pending_.clear();
+  for (const Chunk& chunk : chunks) {
+    const Header header{static_cast<uint32_t>(chunk.key.size()), static_cast<uint32_t>(chunk.rows),
+                        chunk.bytes.size()};
+    pending_.append(std::bit_cast<std::array<char, sizeof header>>(header).data(), sizeof header);
+    pending_.append(chunk.key).append(chunk.bytes);
+    note(chunk.key, header);
+  }
+  file_.write(pending_);
+}
+
+// There is no fsync: a part that a power cut damages fails its checksums, and is sampled again.
+void Part::finish() {
+  append(std::array{Chunk{std::string(kEnd), 0, ""}});
+  fs::rename(unfinished(path_), path_);
+}
+
+int64_t Part::rows(const StoredArray& array) const {
+  const auto entry = index_.find(array.key());
+  return entry == index_.end() ? 0 : entry->second.rows;
+}
+
+std::string Part::chunk(const StoredArray& array, int64_t index) const {
+  const auto entry = index_.find(array.key());
+  if (entry == index_.end() || index >= std::ssize(entry->second.extents)) throw DamagedData("it is missing");
+  const auto [offset, size] = entry->second.extents[index];
+  std::string bytes(size, '\0');
+  if (!file_.read_at(offset, bytes)) throw DamagedData("it is cut short");
+  return bytes;
+}
+
+fs::path Workshop::folder_of(const fs::path& output) { return fs::path(output) += ".parts"; }
+
+Workshop::Workshop(const fs::path& output) : folder_(folder_of(output)) {
+  const fs::path lock_path = folder_ / "lock";
+  // A run that is just ending may remove the lock file, or the folder, between any two of these calls.
+  for (int attempt = 0; !lock_; ++attempt) {
+    try {
+      fs::create_directory(folder_);
+      lock_ = std::make_unique<File>(lock_path, O_RDWR | O_CREAT);
+    } catch (const std::system_error& error) {
+      if (attempt < 10) continue;
+      refuse("cannot write {}: its working folder {} cannot be made: {}", quote(output.string()),
+             quote(folder_.string()), error.code().message());
+    }
+    if (flock(lock_->descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      refuse("another moecarlo is writing {}; wait for it to finish, or name another output",
+             quote(output.string()));
+    }
+    struct stat held {};
+    struct stat named {};
+    if (fstat(lock_->descriptor(), &held) != 0 || stat(lock_path.c_str(), &named) != 0 ||
+        held.st_ino != named.st_ino)
+      lock_.reset();
+  }
+  remove_unfinished();
+}
+
+Workshop::~Workshop() {
+  remove_unfinished();
+  std::error_code ignored;
+  fs::remove(folder_ / "lock", ignored);
+  fs::remove(folder_, ignored);
+}
+
+std::vector<fs::path> Workshop::files_ending(std::string_view extension) const {
+  std::vector<fs::path> files;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (entry->path().extension() == extension) files.push_back(entry->path());
+  }
+  return files;
+}
+
+void Workshop::remove_unfinished() const {
+  std::error_code ignored;
+  for (const fs::path& file : files_ending(".tmp")) fs::remove(file, ignored);
+}
+
+}  // namespace moecarlo

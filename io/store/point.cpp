@@ -1,0 +1,115 @@
+#include "io/store/point.hpp"
+
+#include "io/store/codec.hpp"
+#include "io/text/json.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// JSON writes NaN as null.
+std::vector<double> numbers_from(const Json& list, size_t size) {
+  std::vector<double> numbers;
+  for (const Json& value : list) numbers.push_back(value.is_null() ? kUnknown : value.get<double>());
+  if (numbers.size() != size || size == 0) throw DamagedData("a stored list has the wrong length");
+  return numbers;
+}
+
+Json key_files_to_json(const std::map<std::string, KeyFile>& files) {
+  Json object = Json::object();
+  for (const auto& [name, file] : files)
+    object[name] = {{"keys", keys_to_json(file.row)}, {"roof_tflops", file.roof_tflops}};
+  return object;
+}
+
+std::map<std::string, KeyFile> key_files_from_json(const Json& object) {
+  std::map<std::string, KeyFile> files;
+  for (auto entry = object.begin(); entry != object.end(); ++entry) {
+    KeyFile& file = files[entry.key()];
+    file.row = keys_from_json(entry->at("keys"));
+    std::ranges::copy(numbers_from(entry->at("roof_tflops"), kRoofs.size()), file.roof_tflops.begin());
+  }
+  return files;
+}
+
+template <class Read>
+auto reading(std::string_view text, const Read& read) {
+  try {
+    return read(Json::parse(text));
+  } catch (const Json::exception&) {
+    throw DamagedData("its provenance is malformed");
+  }
+}
+
+}  // namespace
+
+std::string provenance_to_text(const Provenance& provenance) {
+  const Documents& documents = provenance.documents;
+  Json baselines = Json::object();
+  for (const auto& [name, baseline] : documents.baselines) {
+    baselines[name] = {{"keys", keys_to_json(baseline.keys)},
+                       {"requests_per_gpu", baseline.requests_per_gpu},
+                       {"step_ms", baseline.step_ms},
+                       {"user_tokens_per_s", baseline.user_tokens_per_s}};
+  }
+  return dump({{"sweep", provenance.sweep},
+               {"sweep_id", provenance.sweep_id},
+               {"sweep_points", provenance.sweep_points},
+               {"shard", provenance.shard},
+               {"shards", provenance.shards},
+               {"models", key_files_to_json(documents.models)},
+               {"hardware", key_files_to_json(documents.hardware)},
+               {"baselines", baselines},
+               {"digests", documents.digests}});
+}
+
+Provenance provenance_from_text(std::string_view text) {
+  return reading(text, [](const Json& json) {
+    Provenance provenance;
+    json.at("sweep").get_to(provenance.sweep);
+    json.at("sweep_id").get_to(provenance.sweep_id);
+    json.at("sweep_points").get_to(provenance.sweep_points);
+    provenance.shards = whole_number(json.at("shards"), "shards", 1, kMaxPoints);
+    provenance.shard = whole_number(json.at("shard"), "shard", 0, provenance.shards - 1);
+    Documents& documents = provenance.documents;
+    documents.models = key_files_from_json(json.at("models"));
+    documents.hardware = key_files_from_json(json.at("hardware"));
+    json.at("digests").get_to(documents.digests);
+    const Json& baselines = json.at("baselines");
+    for (auto entry = baselines.begin(); entry != baselines.end(); ++entry) {
+      const auto list = [&](const char* name) {
+        return numbers_from(entry->at(name), entry->at("step_ms").size());
+      };
+      documents.baselines[entry.key()] = {keys_from_json(entry->at("keys")), list("requests_per_gpu"),
+                                          list("step_ms"), list("user_tokens_per_s")};
+    }
+    return provenance;
+  });
+}
+
+std::string point_to_text(const Point& point, const std::string& price_id) {
+  std::vector<std::string> given;
+  for (const Field key : all_keys()) {
+    if (point.was_given(key)) given.emplace_back(key->name);
+  }
+  return dump({{"keys", keys_to_json(point.row)},
+               {"given", given},
+               {"samples_id", point.samples_id},
+               {"price_id", price_id},
+               {"index", point.index}});
+}
+
+std::pair<Point, std::string> point_from_text(std::string_view text) {
+  return reading(text, [](const Json& json) {
+    Point point{keys_from_json(json.at("keys")),
+                {},
+                json.at("samples_id").get<std::string>(),
+                json.at("index").get<int64_t>()};
+    for (const Json& name : json.at("given")) point.given[require_key(name.get<std::string>()).index] = true;
+    // It becomes a file's name.
+    if (point.samples_id.find_first_not_of("0123456789abcdef") != std::string::npos)
+      throw DamagedData("an id is malformed");
+    return std::pair(std::move(point), json.at("price_id").get<std::string>());
+  });
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <bitset>
+#include <map>
+
+#include "io/keys/toml.hpp"
+#include "io/presets/measurements.hpp"
+
+namespace moecarlo {
+
+/// One combination of keys, resolved, and in time its results.
+struct Point {
+  Row row;
+  std::bitset<kFields.size()> given;  ///< the keys that the user set; the others follow from them
+  std::string samples_id;             ///< a hash of all that decides the samples
+  int64_t index = 0;                  ///< in the whole sweep
+
+  [[nodiscard]] bool was_given(Field key) const { return given[key.index]; }
+};
+
+/// What the input files said, by the name that the keys use. A result file keeps them, so that it can be priced
+/// again when they are gone.
+struct Documents {
+  std::map<std::string, KeyFile> models;
+  std::map<std::string, KeyFile> hardware;
+  std::map<std::string, Baseline> baselines;
+  std::map<std::string, std::string> digests;
+};
+
+/// What a result file says about itself.
+struct Provenance {
+  std::string sweep;     ///< as TOML
+  std::string sweep_id;  ///< a hash of all points of the whole sweep, in order
+  int64_t sweep_points = 0;
+  int shard = 0;
+  int shards = 1;
+  Documents documents;
+};
+
+std::string provenance_to_text(const Provenance& provenance);
+Provenance provenance_from_text(std::string_view text);
+
+/// A point's keys and identity, with the identity of the prices stored beside its samples.
+std::string point_to_text(const Point& point, const std::string& price_id);
+std::pair<Point, std::string> point_from_text(std::string_view text);
+
+}  // namespace moecarlo

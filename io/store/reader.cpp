@@ -1,0 +1,204 @@
+#include "io/store/reader.hpp"
+
+#include "io/hdf5/hdf5.hpp"
+#include "io/store/codec.hpp"
+#include "io/text/files.hpp"
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// Whether the dataset's chunks are as ours, which they may not be after h5repack.
+bool has_our_chunks(hid_t dataset, const StoredArray& array) {
+  const h5::Handle creation(H5Dget_create_plist(dataset));
+  std::vector<hsize_t> chunk(array.chunk_shape.size());
+  if (H5Pget_layout(creation) != H5D_CHUNKED ||
+      H5Pget_chunk(creation, static_cast<int>(chunk.size()), chunk.data()) < 0)
+    return false;
+  std::vector<H5Z_filter_t> filters;
+  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
+    filters.push_back(H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr));
+  }
+  const bool integer = array.info->is_integer();
+  return std::ranges::equal(chunk, array.chunk_shape) &&
+         H5Tequal(h5::Handle(H5Dget_type(dataset)), integer ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE) > 0 &&
+         filters == (integer ? std::vector{H5Z_FILTER_SCALEOFFSET, H5Z_FILTER_FLETCHER32}
+                             : std::vector{H5Z_FILTER_FLETCHER32});
+}
+
+template <class T>
+std::string read_and_encode(hid_t dataset, hid_t type, const StoredArray& array, std::span<const hsize_t> offset) {
+  std::vector<hsize_t> count = h5::shape_of(dataset);
+  count[0] = std::min<hsize_t>(array.chunk_shape[0], count[0] - offset[0]);
+  std::vector<T> values(array.chunk_size() / array.chunk_shape[0] * count[0]);
+  const h5::Handle space(H5Dget_space(dataset));
+  h5::check(H5Sselect_hyperslab(space, H5S_SELECT_SET, offset.data(), nullptr, count.data(), nullptr));
+  const h5::Handle memory(H5Screate_simple(static_cast<int>(count.size()), count.data(), nullptr));
+  h5::check(H5Dread(dataset, type, memory, space, H5P_DEFAULT, values.data()));
+  return encode_chunk(values, array.chunk_size());
+}
+
+herr_t read_raw_chunk(hid_t dataset, const hsize_t* offset, uint32_t* skipped, std::string& bytes) {
+#if H5_VERS_MAJOR >= 2
+  size_t size = bytes.size();
+  return H5Dread_chunk2(dataset, H5P_DEFAULT, offset, skipped, bytes.data(), &size);
+#else
+  return H5Dread_chunk(dataset, H5P_DEFAULT, offset, skipped, bytes.data());
+#endif
+}
+
+}  // namespace
+
+struct ResultReader::File {
+  h5::Handle handle;
+};
+
+class ResultReader::Source final : public SampleSource {
+ public:
+  Source(hid_t file, const std::vector<Group>& groups) : file_(file), groups_(&groups) {}
+
+  [[nodiscard]] int64_t rows(const StoredArray& array) const override {
+    return guarded([&] { return find(array).rows; });
+  }
+
+  [[nodiscard]] std::string chunk(const StoredArray& array, int64_t index) const override {
+    return guarded([&] {
+      const Dataset& dataset = find(array);
+      std::vector<hsize_t> offset(array.chunk_shape.size());
+      offset[0] = index * array.chunk_shape[0];
+      if (std::cmp_greater_equal(offset[0], dataset.rows)) throw DamagedData("it is missing");
+      if (!dataset.ours) {
+        return array.info->is_integer() ? read_and_encode<int32_t>(dataset.handle, H5T_NATIVE_INT32, array, offset)
+                                        : read_and_encode<double>(dataset.handle, H5T_NATIVE_DOUBLE, array, offset);
+      }
+      hsize_t size = 0;
+      h5::check(H5Dget_chunk_storage_size(dataset.handle, offset.data(), &size));
+      if (size == 0 || size > 8 * array.chunk_size() + 64) throw DamagedData("its size is wrong");
+      std::string bytes(size, '\0');
+      uint32_t skipped = 0;
+      h5::check(read_raw_chunk(dataset.handle, offset.data(), &skipped, bytes));
+      if (skipped != 0) throw DamagedData("its filters are wrong");
+      return bytes;
+    });
+  }
+
+ private:
+  struct Dataset {
+    h5::Handle handle;
+    int64_t rows = 0;
+    bool ours = false;
+  };
+
+  template <class Read>
+  static std::invoke_result_t<Read> guarded(const Read& read) {
+    const auto lock = h5::lock();
+    try {
+      return read();
+    } catch (const h5::Error& error) {
+      throw DamagedData(error.what());
+    }
+  }
+
+  const Dataset& find(const StoredArray& array) const {
+    const auto [entry, fresh] = datasets_.try_emplace(array.key());
+    const auto group =
+        array.price_id.empty() ? groups_->begin() : std::ranges::find(*groups_, array.price_id, &Group::price_id);
+    if (!fresh || group == groups_->end()) return entry->second;
+    Dataset& dataset = entry->second;
+    dataset.handle =
+        h5::open(file_, fmt::format("{}/{}{}", group->path, array.stage > 0 ? "drafter/" : "", array.info->name));
+    const auto shape = h5::shape_of(dataset.handle);
+    if (shape.size() != array.chunk_shape.size() ||
+        !std::equal(shape.begin() + 1, shape.end(), array.chunk_shape.begin() + 1)) {
+      throw DamagedData(fmt::format("{} has the wrong shape", array.info->name));
+    }
+    dataset.rows = static_cast<int64_t>(shape[0]);
+    dataset.ours = has_our_chunks(dataset.handle, array);
+    return dataset;
+  }
+
+  hid_t file_;
+  const std::vector<Group>* groups_;
+  mutable std::unordered_map<std::string, Dataset> datasets_;  ///< under HDF5's lock
+};
+
+ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_unique<File>()) {
+  const auto foreign = [&] { refuse("{} is not a moecarlo result file", quote(path.string())); };
+  if (!read_bytes(path, 8, true).view().starts_with("\x89HDF")) foreign();
+  const auto lock = h5::lock();
+  try {
+    file_->handle = h5::open_file(path);
+    const hid_t file = file_->handle;
+    const auto version = h5::read_number(file, "format_version");
+    if (!version || h5::check(H5Aexists(file, "format")) == 0) foreign();
+    if (*version > kFormatVersion) {
+      refuse("{} has format_version {}, from a newer moecarlo; this one reads up to version {}, so upgrade it",
+             quote(path.string()), *version, kFormatVersion);
+    }
+    if (*version != kFormatVersion || h5::check(H5Aexists(file, "provenance")) == 0) foreign();
+    provenance_ = provenance_from_text(h5::read_checked_text(file, "provenance"));
+    read_points("", &points_);
+    if (h5::exists(file, "baseline")) read_points("baseline", nullptr);
+  } catch (const h5::Error& error) {
+    refuse_damaged(error.what());
+  } catch (const DamagedData& error) {
+    refuse_damaged(error.what());
+  }
+}
+
+ResultReader::~ResultReader() = default;
+
+void ResultReader::read_points(const std::string& folder, std::vector<Point>* points) {
+  const auto shape = h5::shape_of(h5::open(file_->handle, folder + "/summary/point"));
+  if (shape.size() != 1) throw DamagedData("its summary has the wrong shape");
+  for (hsize_t number = 0; number < shape[0]; ++number) {
+    const std::string path = fmt::format("{}/points/{}", folder, number);
+    const std::string text = h5::read_checked_text(h5::open(file_->handle, path), "provenance");
+    auto [point, price_id] = located(path_.string(), [&] { return point_from_text(text); });
+    groups_[point.samples_id].push_back({path, std::move(price_id)});
+    if (points != nullptr) points->push_back(std::move(point));
+  }
+}
+
+std::unique_ptr<SampleSource> ResultReader::open(const std::string& samples_id) const {
+  return std::make_unique<Source>(file_->handle, groups_.at(samples_id));
+}
+
+std::string ResultReader::foreign_member() const {
+  const auto lock = h5::lock();
+  std::vector<std::string_view> known{"point", "step", "layer", "gpu", "slot", "expert", "plan", "drafter"};
+  for (const FieldInfo& field : kFields) known.push_back(field.name);
+  for (const Record record : {Record::kMaxima, Record::kSlots}) {
+    for (const char* price_id : {"", "any"}) {
+      for (const auto& array : stored_arrays({{StageShape{}}, record, true}, price_id))
+        known.push_back(array.info->name);
+    }
+  }
+  std::string found;
+  const auto search = [&](const std::string& path, const std::vector<std::string>& names,
+                          std::span<const std::string_view> expected) {
+    for (const std::string& name : names) {
+      if (!is_one_of(name, expected)) found = path + "/" + name;
+    }
+  };
+  try {
+    const auto members = [&](const std::string& path) { return h5::member_names(h5::open(file_->handle, path)); };
+    search("", members("/"), std::array<std::string_view, 3>{"summary", "points", "baseline"});
+    search("", h5::attribute_names(file_->handle),
+           std::array<std::string_view, 6>{"format", "format_version", "program_version", "sweep", "provenance",
+                                           "notes"});
+    search("/summary", members("/summary"), known);
+    for (const auto& [id, groups] : groups_) {
+      for (const Group& group : groups) search(group.path, members(group.path), known);
+    }
+  } catch (const h5::Error& error) {
+    refuse_damaged(error.what());
+  }
+  return found;
+}
+
+void ResultReader::refuse_damaged(std::string_view reason) const {
+  refuse("{} is damaged or cut short: {}", quote(path_.string()), reason);
+}
+
+}  // namespace moecarlo

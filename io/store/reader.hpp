@@ -1,0 +1,48 @@
+#pragma once
+
+#include <filesystem>
+#include <unordered_map>
+
+#include "io/store/arrays.hpp"
+#include "io/store/point.hpp"
+
+namespace moecarlo {
+
+/// An open result file. A file that is foreign, newer or damaged is refused.
+class ResultReader {
+ public:
+  explicit ResultReader(const std::filesystem::path& path);
+  ResultReader(const ResultReader&) = delete;
+  ResultReader& operator=(const ResultReader&) = delete;
+  ~ResultReader();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] const Provenance& provenance() const { return provenance_; }
+  /// The points' keys, without results. They can be taken once.
+  std::vector<Point> take_points() { return std::move(points_); }
+  [[nodiscard]] bool holds(const std::string& samples_id) const { return groups_.contains(samples_id); }
+  /// It must not outlive the reader, and throws DamagedData.
+  [[nodiscard]] std::unique_ptr<SampleSource> open(const std::string& samples_id) const;
+
+  /// The path of something that moecarlo did not write, such as a notebook's addition; empty if there is none.
+  [[nodiscard]] std::string foreign_member() const;
+  /// Throws the InputError for damage found in this file.
+  [[noreturn]] void refuse_damaged(std::string_view reason) const;
+
+ private:
+  struct File;
+  struct Group {
+    std::string path;
+    std::string price_id;
+  };
+  class Source;
+  void read_points(const std::string& folder, std::vector<Point>* points);
+
+  std::filesystem::path path_;
+  std::unique_ptr<File> file_;
+  Provenance provenance_;
+  std::vector<Point> points_;
+  std::unordered_map<std::string, std::vector<Group>> groups_;  ///< by samples_id
+};
+
+}  // namespace moecarlo

@@ -1,0 +1,214 @@
+#include "io/store/writer.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <numeric>
+
+#include "io/hdf5/hdf5.hpp"
+#include "io/text/words.hpp"
+// After hdf5.h.
+#include <hdf5_hl.h>
+
+namespace moecarlo {
+namespace {
+
+constexpr hsize_t kColumnChunk = 4096;
+
+void label(hid_t dataset, std::string_view units, std::string_view long_name) {
+  h5::write_text(dataset, "units", std::string(units));
+  h5::write_text(dataset, "long_name", std::string(long_name));
+}
+
+void write_scale(hid_t group, const std::string& name, std::string_view long_name, hsize_t size,
+                 const std::function<int64_t(hsize_t)>& value) {
+  const auto filters = size > kColumnChunk ? h5::Filters::kChecksum : h5::Filters::kNone;
+  h5::Handle scale = h5::create_dataset(group, name, H5T_NATIVE_INT64, std::span(&size, 1), filters, kColumnChunk);
+  const h5::Handle space(H5Dget_space(scale));
+  std::vector<int64_t> values;
+  for (hsize_t first = 0; first < size; first += values.size()) {
+    const hsize_t count = std::min(kColumnChunk, size - first);
+    values.resize(count);
+    for (hsize_t i = 0; i < count; ++i) values[i] = value(first + i);
+    h5::check(H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, nullptr, &count, nullptr));
+    h5::check(H5Dwrite(scale, H5T_NATIVE_INT64, h5::Handle(H5Screate_simple(1, &count, nullptr)), space,
+                       H5P_DEFAULT, values.data()));
+  }
+  h5::check(H5DSset_scale(scale, name.c_str()));
+  label(scale, "1", long_name);
+  scale.close();
+}
+
+int64_t identity(hsize_t index) { return static_cast<int64_t>(index); }
+
+void write_keys(hid_t group, const Row& row, const Documents& documents) {
+  for (const Field key : all_keys()) {
+    if (!row.has(key)) continue;
+    const std::string name(key->name);
+    const double real = row[key];
+    const int64_t whole = row.large(key);
+    if (key->is_text()) {
+      h5::write_text(group, name, row.text(key));
+    } else if (key->type == Type::kReal) {
+      h5::write_attribute(group, name, H5T_NATIVE_DOUBLE, &real);
+    } else {
+      h5::write_attribute(group, name, H5T_NATIVE_INT64, &whole);
+    }
+    const auto digest = key->type >= Type::kPath ? documents.digests.find(row.text(key)) : documents.digests.end();
+    if (digest != documents.digests.end()) h5::write_text(group, name + "_digest", digest->second);
+  }
+}
+
+h5::Handle write_column(hid_t group, Field field, std::span<const Point> points) {
+  const std::array<hsize_t, 1> shape{points.size()};
+  const auto write = [&](hid_t stored, hid_t held, h5::Filters filters, const void* values) {
+    h5::Handle column = h5::create_dataset(group, std::string(field->name), stored, shape, filters, kColumnChunk);
+    if (!points.empty()) h5::check(H5Dwrite(column, held, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+    return column;
+  };
+  if (field->is_text()) {
+    std::vector<std::string> texts;
+    for (const Point& point : points) texts.push_back(valid_utf8(point.row.text(field)));
+    std::vector<const char*> pointers(texts.size());
+    std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
+    return write(h5::text_type(), h5::text_type(), h5::Filters::kNone, static_cast<const void*>(pointers.data()));
+  }
+  std::vector<double> values(points.size());
+  std::ranges::transform(points, values.begin(), [&](const Point& point) { return point.row[field]; });
+  const bool whole = field->type != Type::kReal &&
+                     std::ranges::all_of(values, [](double value) { return std::abs(value) < 0x1p63; });
+  return write(whole ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE, H5T_NATIVE_DOUBLE, h5::Filters::kChecksum,
+               values.data());
+}
+
+}  // namespace
+
+const std::vector<Field>& sampled_results() {
+  static const auto fields = [] {
+    auto all = fields_of(Role::kResult);
+    std::erase_if(all,
+                  [](Field field) { return field == "experts_touched" || field == "estimated_max_over_mean"; });
+    return all;
+  }();
+  return fields;
+}
+
+struct ResultWriter::State {
+  h5::Handle file;
+  Provenance provenance;
+  h5::Scales scales;
+
+  void write_scales(hid_t group, const SampleShape& shape, const StageShape& stage, int64_t steps,
+                    int64_t plans) const {
+    write_scale(group, "step", "step, counted from the first scored one", steps,
+                [&](hsize_t i) { return identity(i) * shape.stride; });
+    write_scale(group, "layer", "the model's own layer number", stage.layer_numbers.size(),
+                [&](hsize_t i) { return stage.layer_numbers[i]; });
+    write_scale(group, "gpu", "GPU in the group", stage.gpus, identity);
+    write_scale(group, "slot", "slot in the group", stage.slots, identity);
+    write_scale(group, "expert", "expert", stage.experts, identity);
+    write_scale(group, "plan", "plan", plans, identity);
+  }
+
+  /// The scales are in the group at `home`.
+  void copy_array(hid_t group, const std::string& home, const SampleSource& source, const StoredArray& array) {
+    std::vector<hsize_t> shape(array.chunk_shape.begin(), array.chunk_shape.end());
+    shape[0] = source.rows(array);
+    const bool integer = array.info->is_integer();
+    h5::Handle dataset = h5::create_dataset(
+        group, std::string(array.info->name), integer ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE, shape,
+        integer ? h5::Filters::kPackedAndChecksum : h5::Filters::kChecksum, array.chunk_shape[0]);
+    std::vector<hsize_t> offset(shape.size());
+    for (int64_t index = 0; offset[0] < shape[0]; ++index, offset[0] += array.chunk_shape[0]) {
+      const std::string chunk = source.chunk(array, index);
+      h5::check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, offset.data(), chunk.size(), chunk.data()));
+    }
+    label(dataset, array.info->units, array.info->long_name);
+    std::vector<std::string> axes;
+    for (size_t axis = 0; axis < shape.size(); ++axis)
+      axes.push_back(fmt::format("{}/{}", home, array.info->axes[axis]));
+    scales.attach(file, dataset, axes);
+    dataset.close();
+  }
+
+  void write_summary(const std::string& path, std::span<const Point> points) {
+    const h5::Handle group = h5::create_group(file, path);
+    write_scale(group, "point", "number of the point's group", points.size(), identity);
+    for (const auto* fields : {&all_keys(), &sampled_results()}) {
+      for (const Field field : *fields) {
+        h5::Handle column = write_column(group, field, points);
+        label(column, field->units, field->help);
+        scales.attach(file, column, std::array{path + "/point"});
+        column.close();
+      }
+    }
+    scales.finish(file);
+  }
+};
+
+ResultWriter::ResultWriter(const std::filesystem::path& path, Provenance provenance)
+    : state_(std::make_unique<State>()) {
+  const auto lock = h5::lock();
+  state_->file = h5::create_file(path);
+  state_->provenance = std::move(provenance);
+  const hid_t file = state_->file;
+  h5::write_text(file, "format", "moecarlo");
+  h5::write_attribute(file, "format_version", H5T_NATIVE_INT, &kFormatVersion);
+  h5::write_text(file, "program_version", MOECARLO_VERSION);
+  h5::write_text(file, "sweep", state_->provenance.sweep);
+  h5::write_checked_text(file, "provenance", provenance_to_text(state_->provenance));
+  h5::create_group(file, "points");
+}
+
+ResultWriter::~ResultWriter() = default;
+
+void ResultWriter::add(const SampleSource& source, const SampleShape& shape, std::span<const PointEntry> points) {
+  const auto lock = h5::lock();
+  const hid_t file = state_->file;
+  const auto samples = stored_arrays(shape);
+  std::vector<std::string> homes;                // by stage: the group that holds the samples first
+  std::vector<std::vector<std::string>> shared;  // and what the others link to
+  for (const PointEntry& entry : points) {
+    if (entry.is_baseline && !h5::exists(file, "baseline"))
+      h5::create_group(h5::create_group(file, "baseline"), "points");
+    std::string path = fmt::format("{}/points/{}", entry.is_baseline ? "/baseline" : "", entry.number);
+    for (int stage = 0; stage < std::ssize(shape.stages); ++stage, path += "/drafter") {
+      const h5::Handle group = h5::create_group(file, path);
+      if (stage == 0) {
+        write_keys(group, entry.point->row, state_->provenance.documents);
+        h5::write_checked_text(group, "provenance", point_to_text(*entry.point, entry.price_id));
+      }
+      if (stage < std::ssize(homes)) {
+        for (const std::string& name : shared[stage]) {
+          h5::check(H5Lcreate_hard(file, (homes[stage] + "/" + name).c_str(), group, name.c_str(), H5P_DEFAULT,
+                                   H5P_DEFAULT));
+        }
+      } else {
+        const auto plans = std::ranges::find_if(
+            samples, [&](auto& one) { return one.stage == stage && one.info->axes[0] == "plan"; });
+        state_->write_scales(group, shape, shape.stages[stage], source.rows(samples.front()), source.rows(*plans));
+        for (const StoredArray& array : samples) {
+          if (array.stage == stage) state_->copy_array(group, path, source, array);
+        }
+        homes.push_back(path);
+        shared.push_back(h5::member_names(group));
+      }
+      for (const StoredArray& array : stored_arrays(shape, entry.price_id)) {
+        if (array.stage == stage) state_->copy_array(group, homes[stage], source, array);
+      }
+    }
+  }
+  state_->scales.finish(file);
+}
+
+void ResultWriter::finish(std::span<const Point> points, std::span<const Point> baseline_points,
+                          std::span<const std::string> notes) {
+  const auto lock = h5::lock();
+  state_->write_summary("/summary", points);
+  if (!baseline_points.empty()) state_->write_summary("/baseline/summary", baseline_points);
+  h5::write_text(state_->file, "notes", fmt::format("{}", fmt::join(notes, "\n")));
+  h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
+  state_->file.close();
+}
+
+}  // namespace moecarlo

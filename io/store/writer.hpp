@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+
+#include "io/store/arrays.hpp"
+#include "io/store/point.hpp"
+
+namespace moecarlo {
+
+/// A point, and where it goes in the file.
+struct PointEntry {
+  const Point* point = nullptr;
+  bool is_baseline = false;  ///< a baseline's own configuration, and not a point of the sweep
+  size_t number = 0;
+  std::string price_id;
+};
+
+/// Builds a result file. Call it from one thread at a time.
+class ResultWriter {
+ public:
+  ResultWriter(const std::filesystem::path& path, Provenance provenance);
+  ResultWriter(const ResultWriter&) = delete;
+  ResultWriter& operator=(const ResultWriter&) = delete;
+  ~ResultWriter();
+
+  /// Copies one set of samples, once, for all the points that share it.
+  void add(const SampleSource& source, const SampleShape& shape, std::span<const PointEntry> points);
+  /// Writes the summaries and closes the file.
+  void finish(std::span<const Point> points, std::span<const Point> baseline_points,
+              std::span<const std::string> notes);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The results that a sampled point has.
+const std::vector<Field>& sampled_results();
+
+}  // namespace moecarlo

@@ -1,0 +1,165 @@
+#include "io/text/files.hpp"
+
+#include <zlib.h>
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <algorithm>
+#include <fstream>
+#include <memory>
+#include <vector>
+
+#include "io/text/words.hpp"
+#include "sim/error.hpp"
+
+namespace moecarlo {
+namespace {
+
+constexpr size_t kPieceBytes = size_t{1} << 20U;
+
+void check_regular(const fs::path& path) {
+  std::error_code error;
+  const auto status = fs::status(path, error);
+  if (error) refuse("cannot read {}: {}", quote(path.string()), error.message());
+  if (!fs::is_regular_file(status)) {
+    refuse("cannot read {}: it is {}, and a file is needed", quote(path.string()),
+           fs::is_directory(status) ? "a folder" : "a pipe or device");
+  }
+}
+
+void append_utf8(Buffer& text, uint32_t code) {
+  const unsigned extra = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  char* out = text.extend(extra + 1);
+  out[0] = static_cast<char>(extra == 0 ? code : (0xFF80U >> extra) | code >> (6 * extra));
+  for (unsigned i = 1; i <= extra; ++i) out[i] = static_cast<char>(0x80U | (code >> (6 * (extra - i)) & 0x3FU));
+}
+
+Buffer from_utf16(std::string_view bytes, bool big_endian) {
+  if (bytes.size() % 2 != 0) refuse("the UTF-16 text ends in the middle of a character; the file is cut short");
+  const auto unit = [&](size_t at) -> uint32_t {
+    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
+           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
+  };
+  Buffer text;
+  for (size_t at = 0; at < bytes.size(); at += 2) {
+    uint32_t code = unit(at);
+    if (code >> 10U == 0x36 && at + 2 < bytes.size())
+      code = 0x10000 + ((code & 0x3FFU) << 10U | (unit(at += 2) & 0x3FFU));
+    append_utf8(text, code);
+  }
+  return text;
+}
+
+std::string hex(XXH128_hash_t hash) { return fmt::format("{:016x}{:016x}", hash.high64, hash.low64); }
+
+/// The name with its numbers padded, so that they sort by value.
+std::string natural_key(const fs::path& path) {
+  std::string key;
+  std::string digits;
+  for (const char c : path.filename().string() + '/') {
+    const bool digit = c >= '0' && c <= '9';
+    if (!digit && !digits.empty()) key += fmt::format("{:0>24}", std::exchange(digits, ""));
+    (digit ? digits : key) += c;
+  }
+  return key + path.filename().string();
+}
+
+}  // namespace
+
+Buffer read_bytes(const fs::path& path, size_t limit, bool only_start) {
+  check_regular(path);
+  const auto close = [](gzFile file) { gzclose(file); };
+  const std::unique_ptr<gzFile_s, decltype(close)> file(gzopen(path.c_str(), "rb"));
+  if (!file) refuse("cannot read {}: {}", quote(path.string()), std::generic_category().message(errno));
+  const size_t piece = std::min(limit, kPieceBytes);
+  const bool too_long = !only_start && gzdirect(file.get()) == 1 && fs::file_size(path) > limit;
+  Buffer bytes;
+  for (int got = 1; got > 0 && !too_long && bytes.size() <= limit;) {
+    const size_t before = bytes.size();
+    got = gzread(file.get(), bytes.extend(piece), static_cast<unsigned>(piece));
+    bytes.resize(before + std::max(got, 0));
+  }
+  int status = Z_OK;
+  gzerror(file.get(), &status);
+  if (status != Z_OK) {
+    refuse("cannot read {}: {}", quote(path.string()),
+           status == Z_ERRNO ? std::generic_category().message(errno) : "its gzip data is damaged or cut short");
+  }
+  if (too_long || (bytes.size() > limit && !only_start)) {
+    refuse("{} is larger than the {} MiB allowed for such a file", quote(path.string()), limit >> 20U);
+  }
+  bytes.shrink_to_fit();
+  return bytes;
+}
+
+bool is_gzipped(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return file.get() == 0x1F && file.get() == 0x8B;
+}
+
+Buffer decode_text(Buffer bytes) {
+  const std::string_view raw = bytes.view();
+  const bool big_endian = raw.starts_with("\xFE\xFF") || (raw.size() > 1 && raw[0] == 0 && raw[1] != 0);
+  if (big_endian || raw.starts_with("\xFF\xFE") || (raw.size() > 1 && raw[0] != 0 && raw[1] == 0)) {
+    bytes = from_utf16(raw, big_endian);
+  } else if (const auto head = raw.substr(0, raw.size() > kSmallFileBytes ? 0 : raw.size());
+             valid_utf8(head) != head) {
+    Buffer converted;
+    for (const char c : raw) append_utf8(converted, static_cast<unsigned char>(c));
+    bytes = std::move(converted);
+  }
+  const std::string_view text = bytes.view();
+  if (text.find('\0') != std::string_view::npos)
+    refuse("it holds binary data, or text in neither UTF-8 nor UTF-16");
+  size_t from = 0;
+  while (text.substr(from).starts_with("\xEF\xBB\xBF")) from += 3;
+  if (from == 0 && text.find('\r') == std::string_view::npos && !text.ends_with('\x1A')) return bytes;
+  const size_t end = text.size() - (text.ends_with('\x1A') ? 1 : 0);
+  size_t to = 0;
+  for (; from < end; ++from) {
+    if (text[from] == '\r' && from + 1 < end && (text[from + 1] == '\n' || text[from + 1] == '\r')) continue;
+    bytes.data()[to++] = text[from] == '\r' ? '\n' : text[from];
+  }
+  bytes.resize(to);
+  return bytes;
+}
+
+Buffer read_text(const fs::path& path, size_t limit) {
+  Buffer bytes = read_bytes(path, limit);
+  return located(path.string(), [&] { return decode_text(std::move(bytes)); });
+}
+
+std::vector<fs::path> files_in(const fs::path& folder) {
+  std::error_code error;
+  std::vector<std::pair<std::string, fs::path>> found;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    const bool hidden = entry.path().filename().string().starts_with('.');
+    if (!hidden && !entry.is_directory()) found.emplace_back(natural_key(entry.path()), entry.path());
+  }
+  if (error) refuse("cannot read {}: {}", quote(folder.string()), error.message());
+  std::ranges::sort(found);
+  std::vector<fs::path> files(found.size());
+  std::ranges::transform(found, files.begin(), [](const auto& entry) { return entry.second; });
+  return files;
+}
+
+std::string digest(std::string_view bytes) { return hex(XXH3_128bits(bytes.data(), bytes.size())); }
+
+std::string digest_of_path(const fs::path& path) {
+  if (std::error_code ignored; fs::is_directory(path, ignored)) {
+    std::string all;
+    for (const auto& file : files_in(path)) all += digest_of_path(file);
+    return digest(all);
+  }
+  check_regular(path);
+  std::ifstream file(path, std::ios::binary);
+  XXH3_state_t state{};
+  XXH3_128bits_reset(&state);
+  std::vector<char> piece(size_t{1} << 16U);
+  while (file.read(piece.data(), std::ssize(piece)) || file.gcount() > 0)
+    XXH3_128bits_update(&state, piece.data(), file.gcount());
+  if (!file.eof()) refuse("cannot read {}: {}", quote(path.string()), std::generic_category().message(errno));
+  return hex(XXH3_128bits_digest(&state));
+}
+
+}  // namespace moecarlo

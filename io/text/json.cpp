@@ -1,0 +1,72 @@
+#include "io/text/json.hpp"
+
+#include <set>
+
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+
+void refuse_json(const Json::exception& error) {
+  const std::string_view message = error.what();
+  refuse("not valid JSON, or cut short: {}", shorten(message.substr(message.find(']') + 2)));
+}
+
+Json parse_json(std::string_view text) {
+  constexpr int kMaxDepth = 32;
+  std::vector<std::set<std::string>> open;
+  const auto check = [&](int depth, Json::parse_event_t event, Json& value) {
+    if (depth > kMaxDepth) refuse("the JSON is nested more than {} deep", kMaxDepth);
+    if (event == Json::parse_event_t::object_start) open.emplace_back();
+    if (event == Json::parse_event_t::object_end) open.pop_back();
+    if (event == Json::parse_event_t::key && !open.back().insert(value.get<std::string>()).second) {
+      refuse("the key {} appears twice in one object", quote(value.get<std::string>()));
+    }
+    return true;
+  };
+  try {
+    return Json::parse(text, check, true, true);
+  } catch (const Json::exception& error) {
+    refuse_json(error);
+  }
+}
+
+const Json& member(const Json& object, std::string_view name) {
+  static const Json absent;
+  if (!object.is_object()) return absent;
+  for (auto entry = object.begin(); entry != object.end(); ++entry) {
+    if (entry.key().size() >= name.size() && plain_name(entry.key()) == name) return entry.value();
+  }
+  return absent;
+}
+
+int whole_number(const Json& value, std::string_view what, int least, int most) {
+  const double number = value.is_number()   ? value.get<double>()
+                        : value.is_string() ? parse_number(value.get<std::string>()).value_or(kUnknown)
+                                            : kUnknown;
+  if (!(number >= least && number <= most && number == std::floor(number))) {
+    refuse("{} is {}; it must be a whole number from {} to {}", what,
+           value.is_null() ? "missing" : shorten(dump(value)), least, most);
+  }
+  return static_cast<int>(number);
+}
+
+std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+Json keys_to_json(const Row& row) {
+  Json object = Json::object();
+  for (const Field key : all_keys()) {
+    if (row.has(key)) object[std::string(key->name)] = to_text(key->type, row[key]);
+  }
+  return object;
+}
+
+Row keys_from_json(const Json& object) {
+  Row row;
+  for (auto entry = object.begin(); entry != object.end(); ++entry) {
+    const Field key = require_key(entry.key());
+    row[key] = parse_value(key, entry.value().get<std::string>());
+  }
+  return row;
+}
+
+}  // namespace moecarlo

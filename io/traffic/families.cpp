@@ -1,0 +1,93 @@
+#include "io/traffic/families.hpp"
+
+#include <charconv>
+
+#include "io/keys/table.hpp"
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+namespace {
+
+std::pair<std::string, std::vector<int64_t>> take_numbers(std::string_view name) {
+  const std::string plain = plain_name(name);
+  std::pair<std::string, std::vector<int64_t>> parts;
+  for (const char *at = plain.data(), *end = at + plain.size(); at != end;) {
+    const bool digit = *at >= '0' && *at <= '9';
+    parts.first += digit ? '#' : *at;
+    at = digit ? std::from_chars(at, end, parts.second.emplace_back()).ptr : at + 1;
+  }
+  return parts;
+}
+
+std::vector<Array> rows_from_numbers(const Contents& contents) {
+  std::map<std::string, std::map<int64_t, double>> rows;
+  int64_t width = 0;
+  for (const auto& [path, value] : contents.numbers) {
+    const size_t slash = path.rfind('/');
+    const auto label =
+        slash == std::string::npos ? std::nullopt : split_label(std::string_view(path).substr(slash + 1));
+    if (!label || label->second >= kMaxExperts || !split_label(std::string_view(path).substr(0, slash))) continue;
+    rows[path.substr(0, slash)][label->second] = value;
+    width = std::max(width, label->second + 1);
+  }
+  std::vector<Array> arrays;
+  if (std::ssize(rows) > kMaxLayers) return arrays;
+  for (const auto& [name, cells] : rows) {
+    Column row;
+    for (int64_t i = 0; i < width; ++i) row.push(cells.contains(i) ? cells.at(i) : 0);
+    arrays.push_back(std::move(row).finish(name, {width}));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+std::string_view Family::stem() const {
+  std::string_view rest = pattern;
+  while (rest.ends_with("/#")) rest.remove_suffix(2);
+  return rest.substr(rest.rfind('/') + 1);
+}
+
+std::string Family::title() const {
+  if (members.size() == 1) return first().title();
+  return fmt::format("{} and {} like it", first().title(), members.size() - 1);
+}
+
+std::pair<int64_t, std::optional<int64_t>> Family::coordinates(const Member& member) const {
+  if (axes.empty()) return {0, std::nullopt};
+  return {member.numbers[axes.back()],
+          axes.size() > 1 ? std::optional(member.numbers[axes[axes.size() - 2]]) : std::nullopt};
+}
+
+std::vector<Family> find_families(const Contents& contents) {
+  std::map<std::pair<std::string, int>, Family> found;
+  const std::vector<Array> made = rows_from_numbers(contents);
+  for (const auto* arrays : {&contents.arrays, &made}) {
+    for (const Array& array : *arrays) {
+      if (array.rank() == 0 || array.size() == 0) continue;
+      auto [pattern, numbers] = take_numbers(array.name);
+      Family& family = found[{pattern, array.rank()}];
+      family.pattern = pattern;
+      family.members.push_back({std::move(numbers), array});
+    }
+  }
+  std::vector<Family> families;
+  for (auto& entry : found) {
+    Family& family = entry.second;
+    // A name may itself hold a `#`, so members with another count of numbers are strangers.
+    const size_t count = family.members[0].numbers.size();
+    std::erase_if(family.members, [&](const Family::Member& member) { return member.numbers.size() != count; });
+    std::ranges::stable_sort(family.members, {}, &Family::Member::numbers);
+    for (size_t axis = 0; axis < count; ++axis) {
+      const auto differs = [&](const Family::Member& member) {
+        return member.numbers[axis] != family.members[0].numbers[axis];
+      };
+      if (count == 1 || family.pattern == "#_#" || std::ranges::any_of(family.members, differs))
+        family.axes.push_back(axis);
+    }
+    families.push_back(std::move(family));
+  }
+  return families;
+}
+
+}  // namespace moecarlo

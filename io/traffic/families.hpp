@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+
+#include "io/containers/array.hpp"
+
+namespace moecarlo {
+
+/// Arrays of one rank whose names differ only in their numbers, such as layer_0 and layer_1; or one array alone.
+struct Family {
+  struct Member {
+    std::vector<int64_t> numbers;  ///< those in its name
+    Array array;
+  };
+  std::string pattern;          ///< the name, plain, with `#` for each number
+  std::vector<Member> members;  ///< in order of their numbers
+
+  [[nodiscard]] const Array& first() const { return members.front().array; }
+  [[nodiscard]] bool mentions(std::string_view word) const { return pattern.find(word) != std::string::npos; }
+  /// The last part of the pattern that is not a bare number.
+  [[nodiscard]] std::string_view stem() const;
+  [[nodiscard]] std::string title() const;
+  /// The member's last number among those that vary in the family, and the one before it.
+  [[nodiscard]] std::pair<int64_t, std::optional<int64_t>> coordinates(const Member& member) const;
+
+  std::vector<size_t> axes;  ///< which of the numbers are coordinates
+};
+
+/// Also makes rows out of single numbers with two numbers in their names, as from {"layer": {"expert": count}}.
+std::vector<Family> find_families(const Contents& contents);
+
+}  // namespace moecarlo

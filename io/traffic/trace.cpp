@@ -1,0 +1,198 @@
+#include <cmath>
+#include <numeric>
+
+#include "io/text/words.hpp"
+#include "io/traffic/recording.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// Reads one token's picks in one layer, and says what they are.
+class PickReader {
+ public:
+  PickReader(const Array& ids, int experts) : ids_(&ids), experts_(experts), values_(ids.shape[2]) {}
+
+  /// The picks before any padding. There are none in a row of all 0, as engines leave a dense or unfilled layer, or
+  /// of all 255 or 65535, which is -1 unsigned.
+  std::span<const double> read(int64_t token, int64_t layer) {
+    ids_->read(token * ids_->strides[0] + layer * ids_->strides[1], values_);
+    const double first = values_[0];
+    if (values_.size() > 1 && first == values_[1] && (first == 0 || first == UINT8_MAX || first == UINT16_MAX) &&
+        std::ranges::count(values_, first) == std::ssize(values_)) {
+      return {};
+    }
+    return std::span(values_).first(std::remove(values_.begin(), values_.end(), kPadding) - values_.begin());
+  }
+
+  /// The same, refusing ids that are out of range or repeated.
+  std::span<const double> read_checked(int64_t token, int64_t layer, int32_t layer_number) {
+    const auto picks = read(token, layer);
+    seen_.resize(experts_);
+    ++row_;
+    for (const double id : picks) {
+      if (!(id >= 0 && id < experts_) || id != static_cast<int>(id)) {
+        refuse("token {}, layer {}: the expert id is {}; ids must be whole numbers from 0 to {}, or -1 for padding",
+               token, layer_number, id, experts_ - 1);
+      }
+      if (std::exchange(seen_[static_cast<int>(id)], row_) == row_) {
+        refuse("token {}, layer {}: expert {} is picked twice; a token's picks must differ", token, layer_number,
+               id);
+      }
+    }
+    return picks;
+  }
+
+ private:
+  const Array* ids_;
+  int experts_;
+  std::vector<double> values_;
+  std::vector<int64_t> seen_;
+  int64_t row_ = 0;
+};
+
+int32_t number_of(const Picks& picks, int64_t layer) {
+  return picks.layer_numbers.empty() ? layer_number(static_cast<double>(layer)) : picks.layer_numbers[layer];
+}
+
+struct Survey {
+  std::vector<RecordedLayer> layers;
+  int top_k = 0;
+  int highest = 0;
+};
+
+Survey survey(const std::vector<Picks>& requests, const TrafficHints& hints) {
+  Survey found;
+  std::map<int32_t, int> highest;
+  for (const Picks& picks : requests) {
+    picks.ids.require_sound();
+    if (picks.ids.shape[2] > kMaxTopK) refuse("{} has more than the {} picks allowed", picks.ids.title(), kMaxTopK);
+    PickReader reader(picks.ids, hints.experts > 0 ? hints.experts : kMaxExperts);
+    std::vector<int*> tops;
+    for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) tops.push_back(&highest[number_of(picks, layer)]);
+    located(picks.ids.name.empty() ? "" : quote(picks.ids.name), [&] {
+      for (int64_t token = 0; token < picks.ids.shape[0]; ++token) {
+        for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) {
+          const auto ids = reader.read_checked(token, layer, number_of(picks, layer));
+          found.top_k = std::max(found.top_k, static_cast<int>(ids.size()));
+          for (const double id : ids) *tops[layer] = std::max(*tops[layer], static_cast<int>(id));
+        }
+      }
+    });
+  }
+  for (const auto& [number, top] : highest) {
+    found.layers.push_back({number, top > 0});
+    found.highest = std::max(found.highest, top);
+  }
+  return found;
+}
+
+/// Copies complete tokens into the compact form.
+class Packer {
+ public:
+  Packer(Traffic& traffic, std::vector<int32_t> layers) : traffic_(&traffic), layers_(std::move(layers)) {}
+
+  /// A lone array in token order is packed where it lies, since writing never overtakes reading.
+  void reuse(const Array& ids) {
+    const bool in_order = ids.strides == std::vector<int64_t>{ids.shape[1] * ids.shape[2], ids.shape[2], 1};
+    if (in_order && size_of(ids.dtype) >= traffic_->trace.id_bytes) out_ = ids.data;
+  }
+
+  void add(const Picks& picks) {
+    std::vector<int64_t> columns;
+    for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) {
+      if (std::ranges::binary_search(layers_, number_of(picks, layer))) columns.push_back(layer);
+    }
+    PickReader reader(picks.ids, traffic_->experts);
+    auto next_request = picks.request_starts.begin();
+    bool continues = false;
+    bool counted_request = false;
+    for (int64_t token = 0; token < picks.ids.shape[0]; ++token) {
+      if (next_request != picks.request_starts.end() && *next_request == token) {
+        continues = counted_request = false;
+        ++next_request;
+      }
+      token_.clear();
+      for (const int64_t column : columns) {
+        for (const double id : reader.read(token, column)) token_.push_back(static_cast<uint16_t>(id));
+      }
+      // A run of tokens must not cross one that was dropped.
+      const bool complete = token_.size() == layers_.size() * traffic_->top_k;
+      if (complete && !continues) traffic_->trace.request_starts.push_back(traffic_->trace.tokens);
+      continues = complete;
+      requests += complete && !std::exchange(counted_request, true) ? 1 : 0;
+      if (complete) store();
+      if (!complete) ++(token_.empty() ? padding : incomplete);
+    }
+  }
+
+  void finish() {
+    out_->resize(written_);
+    out_->shrink_to_fit();
+    traffic_->trace.ids = std::shared_ptr<const uint8_t>(out_, reinterpret_cast<const uint8_t*>(out_->data()));
+    traffic_->trace.request_starts.push_back(traffic_->trace.tokens);
+  }
+
+  int64_t requests = 0;
+  int64_t padding = 0;
+  int64_t incomplete = 0;
+
+ private:
+  void store() {
+    const size_t bytes = token_.size() * traffic_->trace.id_bytes;
+    if (out_->size() < written_ + bytes) out_->resize(written_ + bytes);
+    char* at = out_->data() + written_;
+    if (traffic_->trace.id_bytes == 2) {
+      std::memcpy(at, token_.data(), bytes);
+    } else {
+      std::ranges::transform(token_, at, [](uint16_t id) { return static_cast<char>(id); });
+    }
+    written_ += bytes;
+    const uint16_t* id = token_.data();
+    for (size_t first = 0; first < traffic_->counts.size(); first += traffic_->experts) {
+      for (int j = 0; j < traffic_->top_k; ++j) ++traffic_->counts[first + *id++];
+    }
+    ++traffic_->trace.tokens;
+  }
+
+  Traffic* traffic_;
+  std::vector<int32_t> layers_;
+  std::shared_ptr<Buffer> out_ = std::make_shared<Buffer>();
+  size_t written_ = 0;
+  std::vector<uint16_t> token_;
+};
+
+}  // namespace
+
+Traffic finish_trace(std::vector<Picks> requests, const TrafficHints& hints, LoadedTraffic& loaded) {
+  const Survey found = survey(requests, hints);
+  std::vector<int32_t> layers;
+  for (const int kept : choose_layers(found.layers, hints, loaded)) layers.push_back(found.layers[kept].number);
+  if (hints.top_k > 0 && hints.top_k != found.top_k) {
+    refuse("its tokens have {} each, but top_k = {}; use the model that it was recorded on, or set top_k = {}",
+           counted(found.top_k, "pick"), hints.top_k, found.top_k);
+  }
+  Traffic traffic;
+  traffic.layers = static_cast<int>(layers.size());
+  traffic.top_k = found.top_k;
+  traffic.experts = hints.experts > 0 ? hints.experts : found.highest + 1;
+  if (hints.experts == 0)
+    loaded.notices.push_back(fmt::format("took experts = {} from the highest id", traffic.experts));
+  traffic.counts.resize(layers.size() * traffic.experts);
+  traffic.trace.id_bytes = traffic.experts > 256 ? 2 : 1;
+
+  Packer packer(traffic, layers);
+  if (requests.size() == 1) packer.reuse(requests[0].ids);
+  for (Picks& picks : requests) packer.add(std::exchange(picks, {}));
+  packer.finish();
+  if (traffic.trace.tokens == 0) refuse("none of its tokens has {} picks in every MoE layer", traffic.top_k);
+  if (packer.padding > 0)
+    loaded.notices.push_back(fmt::format("dropped {}", counted(packer.padding, "padding token")));
+  if (packer.incomplete > 0) {
+    loaded.notices.push_back(
+        fmt::format("dropped {}, lacking some layers or picks", counted(packer.incomplete, "incomplete token")));
+  }
+  loaded.requests = packer.requests;
+  return traffic;
+}
+
+}  // namespace moecarlo
