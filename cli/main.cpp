@@ -1,0 +1,212 @@
+#include <unistd.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "cli/command.hpp"
+#include "io/text/words.hpp"
+#include "sweep/threads.hpp"
+
+namespace moecarlo {
+namespace {
+
+struct Command {
+  std::string_view name;
+  int (*run)(Session&);
+  std::string_view help;
+  std::string_view files;  ///< as the help shows them
+  std::array<int, 2> file_count;
+  std::string_view options;  ///< which it takes, besides --format
+};
+
+// clang-format off
+constexpr std::array<Command, 13> kCommands{{
+  {"run", run_command, "Sample a sweep, store it and print the summary", "SWEEP.toml", {0, 1}, "keys output threads force shard dry-run"},
+  {"analyze", analyze_command, "Print stored samples, priced again if time keys are given", "RESULT.h5", {1, 1}, "time-keys output threads force by"},
+  {"roofline", roofline_command, "Closed forms at the mean load, with no sampling", "SWEEP.toml", {0, 1}, "keys"},
+  {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml", {0, 1}, "keys threads min-user-speed"},
+  {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads"},
+  {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force"},
+  {"inspect", inspect_command, "Say what is understood from a traffic, placement or model file", "FILE", {1, 1}, "keys"},
+  {"calibrate", calibrate_command, "Fit the time model to measured layer times", "TIMES", {1, 1}, "keys"},
+  {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
+  {"merge", merge_command, "Join shards into one result file", "SHARD.h5", {1, kMaxPoints}, "output threads force"},
+  {"report", report_command, "Write one self-contained HTML page of plots", "RESULT.h5", {1, 1}, "output force"},
+  {"presets", presets_command, "List the presets, or print one", "NAME", {0, 1}, ""},
+  {"keys", keys_command, "List every key and result", "", {0, 0}, ""},
+}};
+// clang-format on
+
+/// The text of a command line, before it is checked.
+struct Raw {
+  Arguments arguments;
+  std::array<std::string, kFields.size()> keys;
+  std::string format = "table";
+  std::string threads;
+  std::string progress = "auto";
+  std::string by = "point";
+  std::string min_user_speed;
+};
+
+void add_options(CLI::App& app, const Command& command, Raw& raw) {
+  const auto takes = [&](std::string_view option) { return is_one_of(option, split(command.options, ' ')); };
+  app.allow_extras();
+  if (!command.files.empty()) app.add_option(std::string(command.files), raw.arguments.files)->type_name("");
+  app.add_option("--format", raw.format, "table for people; csv and json hold everything")->type_name("FORMAT");
+  if (takes("output")) app.add_option("-o,--output", raw.arguments.output, "The file to write")->type_name("FILE");
+  if (takes("threads")) {
+    app.add_option("--threads", raw.threads, "Default: the CPUs that this process may use")->type_name("N");
+    app.add_option("--progress", raw.progress, "auto (when stderr is a terminal), always or never")
+        ->type_name("WHEN");
+  }
+  if (takes("force"))
+    app.add_flag("--force", raw.arguments.force, "Replace the output even if it holds something else");
+  if (takes("shard"))
+    app.add_option("--shard", raw.arguments.shard, "Run shard I of N, from 0; auto in a Slurm job array")
+        ->type_name("I/N");
+  if (takes("dry-run"))
+    app.add_flag("--dry-run", raw.arguments.dry_run, "List the points with the expected time and file size");
+  if (takes("by")) app.add_option("--by", raw.by, "point or layer")->type_name("ROW");
+  if (takes("min-user-speed"))
+    app.add_option("--min-user-speed", raw.min_user_speed, "Tokens per second per user, at least")->type_name("X");
+  if (!takes("keys") && !takes("time-keys")) return;
+  for (const Field key : all_keys()) {
+    std::string help(key->help);
+    if (key->type == Type::kChoice) help += "; " + allowed_values(key);
+    if (!key->initial.empty() || !key->usually.empty()) help += fmt::format(" [{}{}]", key->initial, key->usually);
+    const char* group = key->role == Role::kTime ? "Time keys"
+                        : takes("keys")          ? "Keys (a list such as 8,64 makes an axis)"
+                                                 : "";
+    app.add_option(flag_of(key), raw.keys[key.index], help)->type_name("X")->group(group);
+  }
+}
+
+std::string one_of(std::string_view flag, const std::string& value,
+                   std::initializer_list<std::string_view> allowed) {
+  if (is_one_of(plain_name(value), allowed)) return plain_name(value);
+  std::string list;
+  for (const std::string_view word : allowed) list.append(list.empty() ? "" : ", ").append(word);
+  refuse("{} {} is not allowed; it must be one of {}", flag, quote(value), list);
+}
+
+[[noreturn]] void refuse_flag(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> flags;
+  for (const CLI::Option* option : app.get_options()) {
+    for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
+  }
+  const std::string flag = word.substr(0, word.find('='));
+  refuse("{} has no key or option {}{}", app.get_name(), quote(flag),
+         suggestion(flag, std::vector<std::string_view>(flags.begin(), flags.end())));
+}
+
+Arguments checked(const CLI::App& app, const Command& command, Raw raw) {
+  Arguments& arguments = raw.arguments;
+  for (const std::string& word : app.remaining()) {
+    if (word.starts_with('-') && word != "--") refuse_flag(app, word);
+    if (word != "--") arguments.files.push_back(word);
+  }
+  if (std::ssize(arguments.files) < command.file_count[0]) refuse("{} needs {}", command.name, command.files);
+  if (std::ssize(arguments.files) > command.file_count[1]) {
+    refuse("{} does not expect {}; write a list with commas and no spaces", command.name,
+           quote(arguments.files.back()));
+  }
+  const auto given = [&](const std::string& flag) {
+    const CLI::Option* option = app.get_option_no_throw(flag);
+    return option != nullptr && option->count() > 0;
+  };
+  for (const Field key : all_keys()) {
+    if (given(flag_of(key))) located(flag_of(key), [&] { arguments.keys.set_from_text(key, raw.keys[key.index]); });
+  }
+  if ((given("--output") && arguments.output.empty()) || std::ranges::count(arguments.files, "") > 0)
+    refuse("a file's name is empty");
+  const std::string format = one_of("--format", raw.format, {"table", "csv", "json"});
+  arguments.format = format == "csv" ? Format::kCsv : format == "json" ? Format::kJson : Format::kTable;
+  const std::string progress = one_of("--progress", raw.progress, {"auto", "always", "never"});
+  arguments.show_progress = progress == "always" || (progress == "auto" && isatty(STDERR_FILENO) == 1);
+  arguments.by_layer = one_of("--by", raw.by, {"point", "layer"}) == "layer";
+  const double threads =
+      given("--threads") ? parse_number(raw.threads).value_or(0) : std::min(default_threads(), kMaxThreads);
+  if (!(threads >= 1 && threads <= kMaxThreads && threads == std::floor(threads))) {
+    refuse("--threads {} is not allowed; it must be a whole number from 1 to {}", quote(raw.threads), kMaxThreads);
+  }
+  arguments.threads = static_cast<int>(threads);
+  if (given("--min-user-speed")) {
+    arguments.min_user_speed = parse_number(raw.min_user_speed).value_or(kUnknown);
+    if (!(arguments.min_user_speed >= 0 && arguments.min_user_speed < 1e12)) {
+      refuse("--min-user-speed {} is not allowed; it must be tokens per second, 0 or more",
+             quote(raw.min_user_speed));
+    }
+  }
+  return arguments;
+}
+
+/// Lets a flag have `_` for `-`, and a boolean key stand alone or as --no-KEY. CLI11 takes the words in reverse.
+std::vector<std::string> tidied(std::span<char*> words) {
+  std::vector<std::string> result;
+  for (size_t i = 0; i < words.size(); ++i) {
+    std::string word = words[i];
+    if (word.starts_with("--")) {
+      const size_t end = std::min(word.find('='), word.size());
+      std::replace(word.begin(), word.begin() + static_cast<std::ptrdiff_t>(end), '_', '-');
+      const bool negated = word.starts_with("--no-");
+      const auto key = find_key(word.substr(negated ? 5 : 2));
+      const std::string_view next = i + 1 < words.size() ? words[i + 1] : "-";
+      const bool bare = negated || next.starts_with('-') || next.find_first_of("./") != std::string_view::npos;
+      if (key && (*key)->type == Type::kBoolean && bare) word = flag_of(*key) + (negated ? "=false" : "=true");
+    }
+    result.push_back(word);
+  }
+  std::ranges::reverse(result);
+  return result;
+}
+
+int dispatch(std::span<char*> words) {
+  CLI::App app("Predicts GPU load imbalance in mixture-of-experts serving, and what it costs.", "moecarlo");
+  app.set_version_flag("--version", "moecarlo " MOECARLO_VERSION);
+  app.require_subcommand(0, 1);
+  app.footer("moecarlo COMMAND --help lists a command's keys and options.");
+  Raw raw;
+  const std::string_view first = words.empty() ? "" : words[0];
+  for (const Command& command : kCommands) {
+    CLI::App* sub = app.add_subcommand(std::string(command.name), std::string(command.help));
+    if (command.name == first) add_options(*sub, command, raw);
+  }
+  const auto* command = std::ranges::find(kCommands, first, &Command::name);
+  if (words.empty()) refuse("a command is needed\n\n{}", app.help());
+  if (command == kCommands.end() && !first.starts_with('-'))
+    refuse("unknown command {}{}", quote(first), suggestion(first, names_of(kCommands)));
+  try {
+    app.parse(tidied(words));
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0) return app.exit(error);
+    refuse("{}", printable(error.what()));
+  }
+  if (command == kCommands.end()) refuse("the command must come first; moecarlo --help lists them");
+  Session session(checked(*app.get_subcommand(std::string(first)), *command, raw));
+  const int status = command->run(session);
+  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the results");
+  return status;
+}
+
+int complain(std::string_view message, int status) {
+  std::string text = "moecarlo: error: ";
+  for (const std::string_view line : split(message, '\n')) text += printable(line) + "\n";
+  std::fputs(text.c_str(), stderr);
+  return status;
+}
+
+}  // namespace
+}  // namespace moecarlo
+
+int main(int count, char** words) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a file past its size limit is a write error like any other
+  try {
+    return moecarlo::dispatch(std::span(words, count).subspan(1));
+  } catch (const moecarlo::InputError& error) {
+    return moecarlo::complain(error.what(), 2);
+  } catch (const std::bad_alloc&) {
+    return moecarlo::complain("out of memory; try fewer threads, points or layers", 1);
+  } catch (const std::exception& error) {
+    return moecarlo::complain(error.what(), 1);
+  }
+}

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <mutex>
+
+#include "io/placements/placements.hpp"
+#include "io/store/point.hpp"
+#include "io/text/notes.hpp"
+#include "io/traffic/traffic.hpp"
+
+namespace moecarlo {
+
+/// The files and presets that keys name, each read once. Any thread may ask for traffic and placements.
+class Inputs {
+ public:
+  /// Keeps a reference to `notes`.
+  explicit Inputs(Notes& notes) : notes_(&notes) {}
+
+  [[nodiscard]] Notes& notes() const { return *notes_; }
+  Documents& documents() { return documents_; }
+
+  const KeyFile& model(const std::string& name);
+  const KeyFile& hardware(const std::string& name);
+  const Baseline& baseline(const std::string& name);
+  /// The file that `key` names, read for the model that the row describes so far.
+  LoadedTraffic traffic(const Row& row, Field key);
+  double request_correlation(const Traffic& traffic, double tokens_per_request);
+  const PlacementFile& placement_file(const std::string& path);
+  std::shared_ptr<const std::vector<Placement>> placements(const Row& row);
+  /// Of a file's contents; a preset's name stands for itself.
+  const std::string& digest(Field key, const std::string& name);
+
+  /// Every file that has been read.
+  [[nodiscard]] std::vector<std::filesystem::path> paths() const;
+
+ private:
+  void describe(const std::string& path, const LoadedTraffic& loaded) const;
+
+  Notes* notes_;
+  Documents documents_;
+  std::recursive_mutex mutex_;
+  std::multimap<std::string, std::pair<TrafficHints, LoadedTraffic>> traffic_;
+  std::map<std::pair<const Traffic*, int64_t>, double> correlations_;
+  std::map<std::string, PlacementFile> placement_files_;
+  std::map<std::string, std::shared_ptr<const std::vector<Placement>>> placements_;
+};
+
+/// 0 if the row lacks the key.
+inline int whole_or_zero(const Row& row, Field key) { return row.has(key) ? row.whole(key) : 0; }
+
+}  // namespace moecarlo
