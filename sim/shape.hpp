@@ -39,6 +39,9 @@ struct Batch {
   [[nodiscard]] int size_of(int request) const { return short_size() + (request < long_requests() ? 1 : 0); }
 };
 
+/// How much is known of where visits come from. Each level includes the ones before it.
+enum class Detail : uint8_t { kCounts, kSources, kTokens };
+
 constexpr int64_t divide_up(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return divide_up(value, multiple) * multiple; }
 

@@ -9,7 +9,7 @@
 namespace moecarlo {
 namespace {
 
-double sampling_ns(const Scenario& scenario, const Stage& stage, const Batch& batch, bool needs_tokens) {
+double sampling_ns(const Scenario& scenario, const Stage& stage, const Batch& batch, Detail needed) {
   const Router& router = stage.router;
   const Demand demand{stage.cluster.gpus, batch, scenario.request_correlation};
   const double picks = static_cast<double>(demand.tokens()) * router.top_k;
@@ -17,10 +17,13 @@ double sampling_ns(const Scenario& scenario, const Stage& stage, const Batch& ba
   if (stage.routing->source == Source::kEven) return 0;
   if (stage.routing->source == Source::kReplay) return 3 * picks;
   const auto sampler =
-      (scenario.sampler != nullptr ? *scenario.sampler : automatic_sampler(router, demand, needs_tokens)).name;
-  if (sampler == "reference") return needs_tokens ? 3.0 * demand.tokens() * router.experts : 70 * binomials;
+      (scenario.sampler != nullptr ? *scenario.sampler : automatic_sampler(router, demand, needed)).name;
+  if (sampler == "reference")
+    return needed != Detail::kCounts ? 3.0 * demand.tokens() * router.experts : 70 * binomials;
   if (sampler == "tokens") return picks * (router.limits_groups() ? 7 : 2);
-  return 1.2 * binomials * std::clamp(0.3 + 0.09 * std::log2(1 + picks / router.experts), 0.3, 1.3) *
+  const double passes = sampler == "counts" ? 1 : demand.gpus;
+  return passes * 1.5 * binomials *
+         std::clamp(0.3 + 0.09 * std::log2(1 + picks / passes / router.experts), 0.3, 1.3) *
          (demand.correlated() ? 1.8 : 1);
 }
 
@@ -31,15 +34,15 @@ double layer_ns(const Scenario& scenario, const Stage& stage, const Batch& batch
   const double gpus = stage.cluster.gpus;
   const double fit = 100 * experts * stage.router.top_k * (stage.router.limits_groups() ? 1.5 : 1);
   const double span = steps * static_cast<double>(scenario.stride);
-  double total = fit + steps * (sampling_ns(scenario, stage, batch, !forced && scenario.dispatch->needs_tokens()) +
-                                slots / 4 + 2 * gpus + (!forced && scenario.dispatch->rebalances ? 150 * gpus : 0));
+  double total = fit + steps * (sampling_ns(scenario, stage, batch, scenario.detail(stage)) + slots / 4 + 2 * gpus +
+                                (!forced && scenario.dispatch->rebalances ? 50 * gpus : 0));
   if (scenario.drifts(stage)) total += fit * std::min(steps, span / kDriftBlock);
   if (forced || !stage.placement->follows_load) return total;
 
   const bool again = scenario.rebalances(stage);
   const double watched =
       scenario.window > 0 || !stage.placement->needs_steps ? static_cast<double>(scenario.window) : 1000;
-  double plan = 200 * slots + watched * (sampling_ns(scenario, stage, batch, false) +
+  double plan = 200 * slots + watched * (sampling_ns(scenario, stage, batch, Detail::kCounts) +
                                          (scenario.drifts(stage) ? fit / kDriftBlock : 0));
   if (stage.placement->needs_steps) plan += 0.1 * watched * slots * gpus;
   if (stage.placement->knows_dispatch) plan += (again ? 1e4 : 1e5) * slots;

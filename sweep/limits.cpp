@@ -77,12 +77,11 @@ void check_limits(const Row& row) {
     refuse("drift = {} cannot apply to routing = replay, whose tokens are recorded; use routing = measured",
            row["drift"]);
   }
-  const bool needs_tokens = find_named(dispatch_rules(), row.text("dispatch")).needs_tokens() &&
-                            !find_named(routing_models(), row.text("routing")).is_forced();
-  if (needs_tokens && row.text("sampler") != "auto" &&
-      !find_named(sampler_kinds(), row.text("sampler")).has_tokens) {
+  if (row.text("sampler") != "auto" && !find_named(routing_models(), row.text("routing")).is_forced() &&
+      find_named(sampler_kinds(), row.text("sampler")).detail <
+          find_named(dispatch_rules(), row.text("dispatch")).needs()) {
     refuse(
-        "dispatch = {} depends on each token, which sampler = {} never draws; use sampler = auto, tokens or "
+        "dispatch = {} goes by where a token is, which sampler = {} does not draw; use sampler = auto, tokens or "
         "reference",
         row.text("dispatch"), row.text("sampler"));
   }

@@ -107,7 +107,7 @@ void resolve_traffic(Row& row, Inputs& inputs) {
     refuse("routing = replay needs a request of at least {} tokens, and {} has none; lower tokens_per_request",
            longest, quote(row.text("traffic")));
   }
-  if (!has_tokens && find_named(dispatch_rules(), row.text("dispatch")).needs_tokens()) {
+  if (!has_tokens && find_named(dispatch_rules(), row.text("dispatch")).by_origin()) {
     refuse("dispatch = {} needs tokens, and a count series has none; use routing = measured", row.text("dispatch"));
   }
 }
@@ -190,6 +190,15 @@ void resolve_roof(Row& row, const KeyFile& hardware, Notes& notes) {
 }
 
 }  // namespace
+
+Row parse_keys(std::string_view words) {
+  Row keys;
+  for (const std::string_view word : split(trim(words), ' ')) {
+    const Field key = require_key(word.substr(0, word.find('=')));
+    keys[key] = parse_value(key, word.substr(word.find('=') + 1));
+  }
+  return keys;
+}
 
 Point given_point(const Row& keys) {
   Point point{keys, {}, "", 0};

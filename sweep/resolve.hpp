@@ -6,6 +6,9 @@
 // From the keys that were given to all keys, checked against each other.
 namespace moecarlo {
 
+/// Keys from words such as "ep=8 top_k=2". A later word overrides an earlier one.
+Row parse_keys(std::string_view words);
+
 /// A point with these keys given and nothing resolved.
 Point given_point(const Row& keys);
 /// The keys that were given.

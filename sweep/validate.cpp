@@ -29,13 +29,8 @@ class Validator {
  private:
   /// V4.1-Flash on GB200 with 4 tokens per request and 32 redundant slots, changed by words such as "ep=8".
   Row at(const std::string& changes, bool sampled = false) {
-    Row keys;
-    const std::string words =
-        "model=deepseek-v4.1-flash ep=64 requests_per_gpu=8 tokens_per_request=4 redundant_slots=32 " + changes;
-    for (const std::string_view word : split(trim(words), ' ')) {
-      const auto parts = split(word, '=');
-      keys[require_key(parts[0])] = parse_value(require_key(parts[0]), parts[1]);
-    }
+    const Row keys = parse_keys(
+        "model=deepseek-v4.1-flash ep=64 requests_per_gpu=8 tokens_per_request=4 redundant_slots=32 " + changes);
     Study study({resolve(keys, inputs_)}, inputs_);
     if (sampled) {
       Execution how;

@@ -18,10 +18,14 @@ TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const Layout& layout)
   start_.push_back(static_cast<int32_t>(slots_.size()));
 }
 
+void TokenDispatcher::add(int gpu, std::span<const Counts> counts, Counts* slot_rows) const {
+  for (int expert = 0; expert < std::ssize(counts); ++expert)
+    add_row(slot_rows[slot_for(expert, gpu)], counts[expert]);
+}
+
 void TokenDispatcher::add(const TokenRun& run, int top_k, std::span<int32_t> slot_visits) const {
   if (rule_->by_source != nullptr) {
-    for (const int32_t expert : run.picks)
-      ++slot_visits[slots_[std::min(start_[expert] + run.gpu, start_[expert + 1] - 1)]];
+    for (const int32_t expert : run.picks) ++slot_visits[slot_for(expert, run.gpu)];
     return;
   }
   const int32_t* first = layout_->first_copy.data();

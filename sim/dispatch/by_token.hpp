@@ -13,7 +13,13 @@ class TokenDispatcher {
   /// Adds the run's visits to `slot_visits`.
   void add(const TokenRun& run, int top_k, std::span<int32_t> slot_visits) const;
 
+  /// Adds one GPU's visits to each expert to the slots' rows, under a rule by source.
+  void add(int gpu, std::span<const Counts> counts, Counts* slot_rows) const;
+
  private:
+  [[nodiscard]] int32_t slot_for(int expert, int gpu) const {
+    return slots_[std::min(start_[expert] + gpu, start_[expert + 1] - 1)];
+  }
   const DispatchRule* rule_;
   const Layout* layout_;
   // For a rule by source: expert e's slot for GPU g is slots_[start_[e] + g], or that with no g if it has one copy.

@@ -43,7 +43,9 @@ void split_in_turn(const Layout& layout, LaneStreams& streams, Counts* rows) {
 
 uint64_t deepseek_turn(int gpu, int token) { return gpu + uint64_t{23333} * token; }
 uint64_t vllm_turn(int /*gpu*/, int token) { return uint32_t{static_cast<uint32_t>(token) * 2654435769U}; }
-uint64_t ascend_turn(int gpu, int /*token*/) { return gpu; }
+void ascend_copy(const Cluster& cluster, int /*expert*/, std::span<const int32_t> slots, std::span<int32_t> copy) {
+  for (int gpu = 0; gpu < cluster.gpus; ++gpu) copy[gpu] = gpu % static_cast<int>(slots.size());
+}
 
 /// The first copy on the source GPU, else the first on its node if other nodes hold some too, else the next in
 /// turn.
@@ -70,7 +72,7 @@ constexpr std::array<DispatchRule, 7> kRules{{
     {.name = "deepseek", .turn = deepseek_turn},
     {.name = "vllm", .turn = vllm_turn},
     {.name = "sglang_static", .by_source = nearest_copy},
-    {.name = "ascend", .turn = ascend_turn},
+    {.name = "ascend", .by_source = ascend_copy},
     {.name = "optimal", .split = split_optimally, .evens_out = true, .rebalances = true},
 }};
 
@@ -80,7 +82,7 @@ std::span<const DispatchRule> dispatch_rules() { return kRules; }
 
 std::vector<double> expected_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_per_gpu,
                                     int expert, std::span<const int32_t> slots) {
-  std::vector<double> shares(slots.size(), rule.needs_tokens() ? 0 : 1.0 / static_cast<double>(slots.size()));
+  std::vector<double> shares(slots.size(), rule.by_origin() ? 0 : 1.0 / static_cast<double>(slots.size()));
   if (rule.by_source != nullptr) {
     std::vector<int32_t> copy(cluster.gpus);
     rule.by_source(cluster, expert, slots, copy);

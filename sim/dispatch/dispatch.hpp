@@ -20,7 +20,11 @@ struct DispatchRule {
   bool evens_out = false;   ///< the copies share the sampling noise, and add none
   bool rebalances = false;  ///< load can pass from GPU to GPU through shared experts
 
-  [[nodiscard]] bool needs_tokens() const { return split == nullptr; }
+  [[nodiscard]] Detail needs() const {
+    return split != nullptr ? Detail::kCounts : turn != nullptr ? Detail::kTokens : Detail::kSources;
+  }
+  /// The rule goes by a token's index or its source GPU.
+  [[nodiscard]] bool by_origin() const { return split == nullptr; }
 };
 
 std::span<const DispatchRule> dispatch_rules();

@@ -96,8 +96,9 @@ std::vector<Placement> Engine::first_placements() const {
 void check_popularity(const Scenario& scenario) {
   const Stage& main = scenario.stages.front();
   if (!main.router.limits_groups()) return;
-  for_each_index(main.layers(),
-                 [&](size_t layer) { const LayerTraffic traffic(scenario, 0, static_cast<int>(layer), false); });
+  for_each_index(main.layers(), [&](size_t layer) {
+    const LayerTraffic traffic(scenario, 0, static_cast<int>(layer), Detail::kCounts);
+  });
 }
 
 }  // namespace moecarlo

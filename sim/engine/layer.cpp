@@ -12,7 +12,7 @@ Layer::Layer(const Scenario& scenario, int stage, int layer)
       stage_(&scenario.stages[stage]),
       layer_(layer),
       dispatch_key_(StreamKey::of(scenario.seed, Purpose::kDispatch).then(stage).then(layer)),
-      traffic_(scenario, stage, layer, scenario.dispatch->needs_tokens() && !stage_->routing->is_forced()),
+      traffic_(scenario, stage, layer, scenario.detail(*stage_)),
       planner_(scenario, stage, layer, traffic_),
       own_rows_(stage_->cluster.slots) {
   std::iota(own_rows_.begin(), own_rows_.end(), 0);
@@ -22,7 +22,7 @@ Layer::Layer(const Scenario& scenario, int stage, int layer)
 void Layer::adopt(int64_t number) {
   plan_ = &planner_.plan(number);
   plan_number_ = number;
-  if (scenario_->dispatch->needs_tokens()) by_token_.emplace(*scenario_->dispatch, plan_->layout);
+  if (scenario_->dispatch->by_origin()) by_token_.emplace(*scenario_->dispatch, plan_->layout);
 }
 
 void Layer::describe_plan(size_t index, StageSamples& samples) const {
@@ -85,6 +85,8 @@ std::span<const int32_t> Layer::draw_slots(std::span<const int64_t> steps, std::
   }
   if (by_token_) {
     std::fill_n(rows.begin(), slots, Counts{});
+    const auto add_gpu = [&](int gpu, std::span<const Counts> counts) { by_token_->add(gpu, counts, rows.data()); };
+    if (sampler.draw_by_source(traffic_.key(), steps, add_gpu)) return own_rows_;
     std::vector<int32_t> visits(slots);
     for (size_t lane = 0; lane < steps.size(); ++lane) {
       sampler.draw_tokens(traffic_.key(), steps[lane],

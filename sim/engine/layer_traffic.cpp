@@ -8,8 +8,7 @@
 
 namespace moecarlo {
 
-LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, bool needs_tokens,
-                           const Traffic* recorded)
+LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, Detail needed, const Traffic* recorded)
     : scenario_(&scenario),
       stage_(&scenario.stages[stage]),
       layer_(layer),
@@ -19,7 +18,7 @@ LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, bool 
       router_(stage_->routing->source == Source::kSlots ? Router{stage_->cluster.slots, stage_->router.top_k}
                                                         : stage_->router.simplified()),
       demand_{stage_->cluster.gpus, stage_->batches[layer], scenario.request_correlation},
-      kind_(scenario.sampler != nullptr ? scenario.sampler : &automatic_sampler(router_, demand_, needs_tokens)) {
+      kind_(scenario.sampler != nullptr ? scenario.sampler : &automatic_sampler(router_, demand_, needed)) {
   const bool served = recorded == nullptr;
   if (served && stage_->routing->needs_traffic()) recorded = stage_->traffic.get();
   if (served && stage_->routing->source == Source::kReplay) {

@@ -11,8 +11,7 @@ namespace moecarlo {
 class LayerTraffic {
  public:
   /// With `recorded`, that traffic's popularity stands in for the stage's, and does not drift.
-  LayerTraffic(const Scenario& scenario, int stage, int layer, bool needs_tokens,
-               const Traffic* recorded = nullptr);
+  LayerTraffic(const Scenario& scenario, int stage, int layer, Detail needed, const Traffic* recorded = nullptr);
 
   /// The loads before drift: the recorded counts, or else the popularity.
   [[nodiscard]] std::span<const double> base_loads() const { return loads_; }

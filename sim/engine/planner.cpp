@@ -60,9 +60,10 @@ Planner::View Planner::look(int64_t number) {
     steady.drift = 0;
     const bool replays = stage_->routing->source == Source::kReplay;
     const Traffic* own = replays && stage_->traffic->trace.tokens == 0 ? stage_->traffic.get() : nullptr;
-    special.emplace(steady, stage_index_, layer_, false, other_traffic ? stage_->plan_traffic.get() : own);
-  } else if (scenario_->dispatch->needs_tokens() && !counted_) {
-    counted_.emplace(*scenario_, stage_index_, layer_, false);
+    special.emplace(steady, stage_index_, layer_, Detail::kCounts,
+                    other_traffic ? stage_->plan_traffic.get() : own);
+  } else if (scenario_->dispatch->by_origin() && !counted_) {
+    counted_.emplace(*scenario_, stage_index_, layer_, Detail::kCounts);
   }
   LayerTraffic& traffic = special ? *special : counted_ ? *counted_ : *served_;
   if (scenario_->window > 0) {
@@ -111,7 +112,7 @@ void Planner::make(int64_t number) {
     const double staying = plan_->layout.planned_max_over_mean(view.loads);
     if (!policy.needs_steps && !policy.knows_dispatch && staying <= next.planned_max_over_mean + 1e-12) {
       next = {plan_->layout, staying, {}};
-    } else if (!policy.knows_dispatch || !scenario_->dispatch->needs_tokens()) {
+    } else if (!policy.knows_dispatch || !scenario_->dispatch->by_origin()) {
       const int block = policy.by_node ? std::min(cluster.gpus, cluster.gpus_per_node) : cluster.gpus;
       next.layout =
           Layout(cluster, stage_->router.experts, align_with(cluster, before, next.layout.placement, block));

@@ -44,6 +44,9 @@ struct Scenario {
   uint64_t popularity_seed = 0;
   Record record = Record::kGpus;
 
+  [[nodiscard]] Detail detail(const Stage& stage) const {
+    return stage.routing->is_forced() ? Detail::kCounts : dispatch->needs();
+  }
   [[nodiscard]] bool drifts(const Stage& stage) const { return drift > 0 && !stage.routing->is_forced(); }
   [[nodiscard]] bool rebalances(const Stage& stage) const {
     return interval > 0 && stage.placement->follows_load && !stage.routing->is_forced();

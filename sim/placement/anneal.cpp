@@ -99,9 +99,9 @@ class Search {
     const auto& shares = shares_of(expert, slots);
     const double popularity = std::min(1.0, share_[expert] * input_->router.top_k);
     for (size_t i = 0; i < slots.size(); ++i) {
-      const double dispersion = input_->dispatch->evens_out        ? (1 - popularity) * shares[i]
-                                : input_->dispatch->needs_tokens() ? 1 - popularity
-                                                                   : 1 - popularity * shares[i];
+      const double dispersion = input_->dispatch->evens_out     ? (1 - popularity) * shares[i]
+                                : input_->dispatch->by_origin() ? 1 - popularity
+                                                                : 1 - popularity * shares[i];
       const double load = share_[expert] * shares[i] * input_->cluster.gpus * (1 + noise_ * dispersion);
       if (load == slot_load_[slots[i]]) continue;
       const int gpu = slots[i] / per_gpu_;
@@ -176,7 +176,7 @@ class Search {
 
 Placement anneal(const PlanInput& input, std::span<const Placement> starts, int moves, bool keep_copies) {
   constexpr int kStages = 30;
-  constexpr int kSmall = 64;  // slots; up to here, several short searches beat one long one
+
   Placement best;
   double least = 0;
   const auto keep_if_best = [&](Search& search) {
@@ -188,7 +188,7 @@ Placement anneal(const PlanInput& input, std::span<const Placement> starts, int 
     keep_if_best(search);
   }
   Stream stream(StreamKey::of(0, Purpose::kSearch));
-  const int attempts = std::clamp(kSmall / input.cluster.slots * 2, 1, 8);
+  const int attempts = std::clamp(kFewSlots / input.cluster.slots * 2, 1, 8);
   for (int attempt = 0; attempt < attempts; ++attempt) {
     Search search(input, best);
     const double soft = std::min(search.sharpness(), 15.0);

@@ -4,6 +4,9 @@
 
 namespace moecarlo {
 
+/// Up to here a search is cheap and its landscape rugged, so it gets more tries.
+inline constexpr int kFewSlots = 64;
+
 /// The most copies of one expert that a GPU may hold: 1, unless it has more slots than there are experts.
 inline int copies_allowed_per_gpu(const PlanInput& input) {
   return static_cast<int>(divide_up(input.cluster.slots_per_gpu(), input.router.experts));

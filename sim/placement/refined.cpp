@@ -40,6 +40,31 @@ bool is_legal(const PlanInput& input, const Placement& placement) {
   return true;
 }
 
+/// With few slots, the best numbers of copies can be far from the greedy ones, and changing one spoils the packing.
+/// So this anneals the numbers themselves, and packs afresh for each.
+Placement search_copies(const PlanInput& input, std::vector<int> copies, int rounds) {
+  const int experts = input.router.experts;
+  const auto peak_of = [&](const Placement& placement) {
+    return Layout(input.cluster, experts, placement).planned_max_over_mean(input.loads);
+  };
+  Stream stream(StreamKey::of(3, Purpose::kSearch));
+  Placement best = deal_in_rounds(input, copies);
+  double least = peak_of(best);
+  double current = least;
+  for (int round = 0; round < rounds; ++round) {
+    std::vector<int> trial = copies;
+    if (--trial[stream.below(experts)] == 0 ||
+        ++trial[stream.below(experts)] > input.cluster.gpus * copies_allowed_per_gpu(input))
+      continue;
+    Placement placement = deal_in_rounds(input, trial);
+    const double peak = peak_of(placement);
+    if (peak - current > -0.1 * (1 - static_cast<double>(round) / rounds) * std::log(stream.uniform())) continue;
+    std::tie(copies, current) = std::pair(std::move(trial), peak);
+    if (peak < least) std::tie(best, least) = std::pair(std::move(placement), peak);
+  }
+  return best;
+}
+
 /// Copies for experts that would otherwise exceed `limit` of a GPU's mean load, and then a second copy for the
 /// hottest of the rest, each of which becomes a wide link between two GPUs.
 std::vector<int> copies_for_links(const PlanInput& input, double limit) {
@@ -141,8 +166,9 @@ Placement place_refined(const PlanInput& input) {
   const Cluster& cluster = input.cluster;
   if (cluster.gpus == 1) return place_linear(input);
   const std::vector<int> single(input.router.experts, 1);
-  std::vector<Placement> candidates{deal_in_rounds(
-      input, replicate(input.loads, single, cluster.slots, cluster.gpus * copies_allowed_per_gpu(input)))};
+  const auto copies = replicate(input.loads, single, cluster.slots, cluster.gpus * copies_allowed_per_gpu(input));
+  std::vector<Placement> candidates{deal_in_rounds(input, copies)};
+  if (cluster.slots <= kFewSlots) candidates.push_back(search_copies(input, copies, input.hurried ? 2000 : 20'000));
   if (Placement eplb = place_eplb(input); is_legal(input, eplb)) candidates.push_back(std::move(eplb));
   const int moves = std::clamp(1500 * cluster.slots, 60'000, 1'500'000) / (input.hurried ? 10 : 1);
   candidates.push_back(anneal(input, candidates, moves, false));

@@ -38,6 +38,8 @@ class CountSampler final : public Sampler {
     std::vector<double> occupancy(states.size());
     occupancy.back() = 1;
     std::vector<std::pair<double, Tree::Way>> ways;
+    splits_.reserve(states.size() - size_t{2} * router().experts);
+    branches_.reserve(std::min<size_t>(tree.ways().size(), size_t{16} * router().experts));
     for (size_t s = states.size(); s-- > 0;) {
       if (occupancy[s] == 0 || states[s].ways == 0 || states[s].row == tree.idle_row()) continue;
       ways.clear();
@@ -60,7 +62,6 @@ class CountSampler final : public Sampler {
         occupancy[way.right] += share;
       }
     }
-    branches_.shrink_to_fit();
   }
 
   void add_tokens(LaneStreams& streams, const Counts& tokens, double typical, std::vector<Counts>& rows) const {

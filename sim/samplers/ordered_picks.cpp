@@ -6,6 +6,27 @@
 #include "sim/error.hpp"
 
 namespace moecarlo {
+namespace {
+
+constexpr int kTogether = 16;  // tokens whose searches overlap in the processor
+
+struct Token {
+  const double* table;
+  const double* at;
+  double target;
+  int32_t last;    ///< its latest pick
+  int32_t groups;  ///< that it may still open
+};
+
+/// Moves each token to the last of `entries` entries, `step` apart, that is at least its target. Entries fall.
+void bisect(std::span<Token> tokens, int entries, std::ptrdiff_t step) {
+  for (; entries > 1; entries -= entries / 2) {
+    const std::ptrdiff_t jump = entries / 2 * step;
+    for (Token& token : tokens) token.at += jump & -static_cast<std::ptrdiff_t>(token.at[jump] >= token.target);
+  }
+}
+
+}  // namespace
 
 OrderedPicks::OrderedPicks(const Weights& weights)
     : router_(weights.router),
@@ -48,42 +69,33 @@ void OrderedPicks::tabulate(const std::vector<double>& weight, int picks, int gr
 }
 
 void OrderedPicks::draw(Stream& stream, std::span<int32_t> picks) const {
-  constexpr int kTogether = 16;  // tokens whose searches overlap in the processor
   const int k = router_.top_k;
+  const int size = router_.group_size();
   const int free_picks = k - static_cast<int>(always_.size());
   const int tokens = static_cast<int>(picks.size()) / k;
   for (int first = 0; first < tokens; first += kTogether) {
     const int count = std::min(kTogether, tokens - first);
-    std::array<int32_t, kTogether> last{};
-    std::array<int32_t, kTogether> groups{};
-    groups.fill(free_groups_);
+    std::array<Token, kTogether> batch{};
+    const auto some = std::span(batch).first(count);
+    for (Token& token : some) token.groups = free_groups_;
     for (int j = free_picks; j > 0; --j) {
-      // The pick is the last expert whose entry is at least `target`; entries fall along a table.
-      std::array<const double*, kTogether> entries{};
-      std::array<double, kTogether> target{};
-      std::array<int32_t, kTogether> low{};
-      std::array<int32_t, kTogether> high{};
-      std::array<int32_t, kTogether> opens{};
-      for (int t = 0; t < count; ++t) {
-        const double* unopened = &weight_[table(j, groups[t])];
-        const bool started = j < free_picks;
-        const int32_t end = started ? group_end_[last[t]] : 0;
-        target[t] = stream.uniform() * (started ? unopened[stride_ + last[t] + 1] : unopened[0]);
-        opens[t] = static_cast<int32_t>(target[t] <= unopened[end]);
-        entries[t] = unopened + (1 - opens[t]) * stride_;
-        low[t] = last[t] + 1 + opens[t] * (end - last[t] - 1);
-        high[t] = end + opens[t] * (router_.experts - end);
+      for (Token& token : some) {
+        token.at = token.table = &weight_[table(j, token.groups)];
+        token.target = stream.uniform() * token.table[j < free_picks ? stride_ + token.last + 1 : 0];
       }
-      for (auto jump = static_cast<int32_t>(std::bit_floor(stride_ - 2)); jump > 0; jump /= 2) {
-        for (int t = 0; t < count; ++t) {
-          const int32_t probe = std::min(low[t] + jump, high[t]);
-          low[t] += jump * static_cast<int32_t>(entries[t][probe] >= target[t]);
-        }
+      bisect(some, router_.groups, size);
+      // A target above the weight of all later groups means that the pick lies in the open one.
+      for (Token& token : some) {
+        const auto start = token.at - token.table;
+        const int end = j < free_picks ? group_end_[token.last] : 0;
+        const std::ptrdiff_t stays = token.target > token.table[end] ? 1 : 0;
+        token.table += stays * static_cast<std::ptrdiff_t>(stride_);
+        token.at = token.table + start + stays * (end - size - start);
+        token.groups -= static_cast<int>(1 - stays) * cost_[start];
       }
+      bisect(some, size, 1);
       for (int t = 0; t < count; ++t) {
-        last[t] = low[t];
-        groups[t] -= opens[t] * cost_[low[t]];
-        picks[(first + t) * k + j - 1] = low[t];
+        picks[(first + t) * k + j - 1] = some[t].last = static_cast<int32_t>(some[t].at - some[t].table);
       }
     }
     for (int t = first; t < first + count; ++t) std::ranges::copy(always_, picks.data() + (t * k + free_picks));

@@ -7,20 +7,24 @@
 namespace moecarlo {
 namespace {
 
-constexpr std::array<SamplerKind, 3> kKinds{{
-    {"reference", reference_sampler, true},
-    {"counts", count_sampler, false},
-    {"tokens", token_sampler, true},
+constexpr std::array<SamplerKind, 4> kKinds{{
+    {"reference", reference_sampler, Detail::kTokens},
+    {"counts", count_sampler, Detail::kCounts},
+    {"counts_by_gpu", source_sampler, Detail::kSources},
+    {"tokens", token_sampler, Detail::kTokens},
 }};
 
 }  // namespace
 
 std::span<const SamplerKind> sampler_kinds() { return kKinds; }
 
-const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, bool needs_tokens) {
+const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, Detail needed) {
   // The crossing point of the two samplers' benchmarks.
-  const bool few = int64_t{demand.tokens()} * router.top_k * (router.limits_groups() ? 16 : 1) <= router.experts;
-  return find_named(kKinds, needs_tokens || few ? "tokens" : "counts");
+  const int64_t tokens = needed == Detail::kSources ? demand.batch.tokens : demand.tokens();
+  const bool few = tokens * router.top_k * (router.limits_groups() ? 4 : 1) <= router.experts;
+  return find_named(kKinds, needed == Detail::kTokens || few ? "tokens"
+                            : needed == Detail::kSources     ? "counts_by_gpu"
+                                                             : "counts");
 }
 
 void Sampler::clear(std::vector<Counts>& rows, int needed) {

@@ -29,6 +29,9 @@ struct TokenRun {
 };
 using TokenVisitor = std::function<void(const TokenRun&)>;
 
+/// Is shown one GPU's visits to each expert.
+using SourceVisitor = std::function<void(int gpu, std::span<const Counts>)>;
+
 /// Draws one layer's visits. A step's result depends only on the key and the step's number.
 class Sampler {
  public:
@@ -42,6 +45,12 @@ class Sampler {
   virtual void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const;
   /// Shows every token of a step to `visit`. Samplers that have no tokens throw.
   virtual void draw_tokens(StreamKey key, int64_t step, const TokenVisitor& visit) const;
+
+  /// Shows each GPU's counts to `visit`, or returns false if this sampler does not draw them that way.
+  virtual bool draw_by_source(StreamKey /*key*/, std::span<const int64_t> /*steps*/,
+                              const SourceVisitor& /*visit*/) const {
+    return false;
+  }
 
  protected:
   [[nodiscard]] const Router& router() const { return router_; }
@@ -64,6 +73,8 @@ class Sampler {
 std::unique_ptr<Sampler> reference_sampler(const Weights& weights, const Demand& demand);
 /// Counts on the tree, by vector binomials. Its time hardly grows with the batch.
 std::unique_ptr<Sampler> count_sampler(const Weights& weights, const Demand& demand);
+/// The same, for each source GPU on its own.
+std::unique_ptr<Sampler> source_sampler(const Weights& weights, const Demand& demand);
 /// Token by token.
 std::unique_ptr<Sampler> token_sampler(const Weights& weights, const Demand& demand);
 /// Recorded tokens, or recorded steps, where step 0 is number `first_step` of the series.
@@ -73,11 +84,11 @@ std::unique_ptr<Sampler> replay_sampler(const Traffic& traffic, int layer, const
 struct SamplerKind {
   std::string_view name;
   std::unique_ptr<Sampler> (*make)(const Weights&, const Demand&);
-  bool has_tokens;
+  Detail detail;
 };
 std::span<const SamplerKind> sampler_kinds();
 
 /// What `sampler = "auto"` means, from the keys alone.
-const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, bool needs_tokens);
+const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, Detail needed);
 
 }  // namespace moecarlo

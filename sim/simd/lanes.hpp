@@ -19,6 +19,10 @@ struct alignas(64) LaneArray : std::array<T, kLanes> {};
 /// One count for each lane.
 using Counts = LaneArray<int32_t>;
 
+inline void add_row(Counts& sum, const Counts& more) {
+  for (int lane = 0; lane < kLanes; ++lane) sum[lane] += more[lane];
+}
+
 /// A xoshiro128++ generator (Blackman and Vigna, 2021) for each lane.
 struct LaneStreams {
   std::array<LaneArray<uint32_t>, 4> state{};

@@ -1,0 +1,48 @@
+// One libFuzzer target for every parser. The first byte chooses the parser and what is known of the model. Anything
+// but a result or an InputError is a fault.
+#include "io/containers/containers.hpp"
+#include "io/containers/pickle.hpp"
+#include "io/placements/placements.hpp"
+#include "io/presets/measurements.hpp"
+#include "io/presets/presets.hpp"
+#include "io/store/codec.hpp"
+#include "io/text/files.hpp"
+#include "io/traffic/traffic.hpp"
+
+namespace moecarlo {
+namespace {
+
+void understand(Contents contents, bool with_model) {
+  std::vector<std::pair<std::string, Contents>> files;
+  files.emplace_back("", std::move(contents));
+  understand_traffic(std::move(files), with_model ? TrafficHints{8, 2, 2, 1, "0", "", ""} : TrafficHints{});
+}
+
+void parse(unsigned choice, std::string_view bytes) {
+  const auto storage = [](const std::string& /*key*/) { return std::make_shared<Buffer>(std::string(192, '\1')); };
+  const auto text = [&] { return std::string(decode_text(Buffer(bytes)).view()); };
+  std::vector<std::string> ignored;
+  std::array<int32_t, 20> values{};
+  if (choice < 2) understand(parse_container(Buffer(bytes)), choice == 1);
+  if (choice == 2) understand(parse_pickle(bytes, storage), false);
+  if (choice == 3) static_cast<void>(parse_placement(text()).for_model(LayerNumbers(2, "0"), 4, 0));
+  if (choice == 4) read_model_config(text());
+  if (choice == 5) read_baseline(text(), ignored);
+  if (choice == 6) parse_key_file(text(), "model", &FieldInfo::of_model, true);
+  if (choice == 7) decode_chunk(bytes, values);
+}
+
+}  // namespace
+}  // namespace moecarlo
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  try {
+    if (size > 0) moecarlo::parse(data[0] % 8, {reinterpret_cast<const char*>(data) + 1, size - 1});
+  } catch (const moecarlo::InputError&) {
+    return 0;
+  } catch (const moecarlo::DamagedData&) {
+    return 0;
+  }
+  return 0;
+}
