@@ -4,7 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS main.cpp sim/*.cpp analysis/*.cpp io/*.cpp s
 add_executable(moecarlo_tests ${sources})
 target_link_libraries(moecarlo_tests PRIVATE moecarlo_sweep doctest::doctest)
 # The statistical tests draw a tenth as much under a sanitizer, which is there to find other faults.
-target_compile_definitions(moecarlo_tests PRIVATE MOECARLO_QUICK=$<BOOL:${MOECARLO_SANITIZE}>)
+string(COMPARE NOTEQUAL "${MOECARLO_SANITIZE}" "" quick)
+target_compile_definitions(moecarlo_tests PRIVATE MOECARLO_QUICK=${quick})
 foreach(suite sim analysis io sweep)
   add_test(NAME ${suite} COMMAND moecarlo_tests --source-file=*/tests/${suite}/*)
 endforeach()

@@ -32,6 +32,12 @@ struct FieldInfo {
   [[nodiscard]] constexpr bool is_text() const { return type >= Type::kChoice; }
 
   // Each of these gives the same row with one more property.
+  template <class T>
+  [[nodiscard]] constexpr FieldInfo with(T FieldInfo::*member, T value) const {
+    FieldInfo copy = *this;
+    copy.*member = value;
+    return copy;
+  }
   [[nodiscard]] constexpr FieldInfo is(std::string_view value) const { return with(&FieldInfo::initial, value); }
   [[nodiscard]] constexpr FieldInfo as(std::string_view words) const { return with(&FieldInfo::usually, words); }
   [[nodiscard]] constexpr FieldInfo in(std::string_view unit) const { return with(&FieldInfo::units, unit); }
@@ -41,12 +47,6 @@ struct FieldInfo {
   }
   [[nodiscard]] constexpr FieldInfo from_hardware() const {
     return as("the hardware's").timed().with(&FieldInfo::of_hardware, true);
-  }
-  template <class T>
-  [[nodiscard]] constexpr FieldInfo with(T FieldInfo::*member, T value) const {
-    FieldInfo copy = *this;
-    copy.*member = value;
-    return copy;
   }
 };
 

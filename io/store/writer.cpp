@@ -134,14 +134,17 @@ struct ResultWriter::State {
   void write_summary(const std::string& path, std::span<const Point> points) {
     const h5::Handle group = h5::create_group(file, path);
     write_scale(group, "point", "number of the point's group", points.size(), identity);
+    std::vector<std::string_view> order;
     for (const auto* fields : {&all_keys(), &sampled_results()}) {
       for (const Field field : *fields) {
+        order.push_back(field->name);
         h5::Handle column = write_column(group, field, points);
         label(column, field->units, field->help);
         scales.attach(file, column, std::array{path + "/point"});
         column.close();
       }
     }
+    h5::write_text(group, "columns", fmt::format("{}", fmt::join(order, ",")));
     scales.finish(file);
   }
 };

@@ -17,7 +17,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 bool looks_numeric(std::string_view cell) {
   if (parse_number(cell)) return true;
-  return std::ranges::any_of(cell, is_digit) &&
+  return std::ranges::any_of(cell, is_digit) && cell.find_first_of("eE") != 0 &&
          cell.find_first_not_of("0123456789+-.,eE' \xC2\xA0\xE2\x80\xAF") == kNone;
 }
 

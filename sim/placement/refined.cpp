@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numeric>
 #include <optional>
 #include <tuple>
@@ -94,7 +95,7 @@ std::optional<Placement> link_gpus(const PlanInput& input, std::span<const int> 
   std::vector<int> piece(gpus);
   std::iota(piece.begin(), piece.end(), 0);
   auto order = heaviest_first(input.loads, copies);
-  std::ranges::stable_partition(order, [&](int expert) { return copies[expert] > 1; });
+  std::stable_partition(order.begin(), order.end(), [&](int expert) { return copies[expert] > 1; });
   int current = -1;
   int joined = -1;  // the piece that holds the current expert's copies
   for (const int32_t expert : order) {

@@ -35,7 +35,6 @@ void parse(unsigned choice, std::string_view bytes) {
 }  // namespace
 }  // namespace moecarlo
 
-// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     if (size > 0) moecarlo::parse(data[0] % 8, {reinterpret_cast<const char*>(data) + 1, size - 1});

@@ -1,0 +1,89 @@
+# Installs what is missing and builds. Sourced by the other scripts, from the root of the checkout.
+#
+# On Debian and Ubuntu, as root or with sudo, it uses their packages. Elsewhere, or with MOECARLO_SETUP=conda, it makes
+# a conda-forge environment in .env. With MOECARLO_SETUP=none it installs nothing.
+
+debian_demo="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev libhdf5-dev libhwy-dev libcli11-dev
+  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libyaml-cpp-dev libzip-dev zlib1g-dev libxxhash-dev
+  python3 python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-xarray"
+debian_test="$debian_demo doctest-dev libbenchmark-dev git python3-pytest python3-netcdf4 python3-yaml python3-nbclient
+  python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel"
+debian_bench="$debian_demo libbenchmark-dev python3-torch time"
+conda_demo=""
+conda_test="doctest benchmark git pytest netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools"
+conda_bench="benchmark pytorch-cpu time"
+
+jobs=$(getconf _NPROCESSORS_ONLN)
+
+say() { printf '== %s\n' "$*" >&2; }
+
+# Fails if packages are missing and cannot be installed.
+install_debian() {
+  local package missing=() as_root=()
+  command -v dpkg-query >/dev/null && command -v apt-get >/dev/null || return 1
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  say "Installing Debian packages: ${missing[*]}"
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; } || return 1
+    as_root=(sudo)
+  fi
+  "${as_root[@]}" apt-get update -qq >&2 &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" \
+      >/dev/null
+}
+
+conda_tool() {
+  command -v micromamba || command -v mamba || command -v conda ||
+    { say "This needs apt-get with root, or else micromamba, mamba or conda on the PATH."; return 1; }
+}
+
+install_conda() {
+  local tool package missing=()
+  if [[ ! -d .env/conda-meta || environment.yml -nt .env/conda-meta/history ]]; then
+    missing=($(sed -n '/^dependencies:/,$s/^  - //p' environment.yml))
+  fi
+  for package in "$@"; do
+    compgen -G ".env/conda-meta/$package-[0-9]*.json" >/dev/null || missing+=("$package")
+  done
+  if ((${#missing[@]})); then
+    tool=$(conda_tool)
+    say "Installing conda-forge packages in .env: ${missing[*]}"
+    "$tool" "$([[ -d .env/conda-meta ]] && echo install || echo create)" -y -q -p "$PWD/.env" --override-channels \
+      -c conda-forge "${missing[@]}" >&2
+    touch .env/conda-meta/history
+  fi
+  export CONDA_PREFIX=$PWD/.env PATH=$PWD/.env/bin:$PATH CMAKE_PREFIX_PATH=$PWD/.env
+  local script
+  set +u
+  for script in .env/etc/conda/activate.d/*.sh; do [[ ! -f $script ]] || source "$script" >/dev/null; done
+  set -u
+}
+
+# set_up demo|test|bench: also sets MOECARLO_PYTHON and PYTHONPATH.
+set_up() {
+  local debian=debian_$1 conda=conda_$1 how=${MOECARLO_SETUP:-}
+  # A build folder must stay with the libraries that it was made with.
+  [[ -n $how || ! -d .env/conda-meta ]] || how=conda
+  if [[ $how == none ]]; then
+    export MOECARLO_PYTHON=${MOECARLO_PYTHON:-python3}
+  elif [[ $how != conda ]] && install_debian ${!debian}; then
+    # Debian's Python packages serve its own interpreter, which may not be the first on the PATH.
+    export MOECARLO_PYTHON=/usr/bin/python3
+  else
+    install_conda ${!conda}
+    export MOECARLO_PYTHON=$PWD/.env/bin/python
+  fi
+  export PYTHONPATH=$PWD/python
+}
+
+# build PRESET TARGET [CMAKE OPTIONS...]
+build() {
+  local preset=$1 target=$2
+  shift 2
+  say "Building $target; the first time takes a few minutes"
+  cmake --preset "$preset" "$@" >/dev/null
+  cmake --build --preset "$preset" --target "$target" --parallel "$jobs" | { grep -v '^\[' || true; } >&2
+}

@@ -1,0 +1,97 @@
+"""The Python package, its plots and the report."""
+
+import io
+import os
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+import xarray as xr
+from harness import SMALL, call, refused, succeeds
+
+import moecarlo
+from moecarlo import plots
+
+pytestmark = pytest.mark.release_only
+KEYS = {"model": "deepseek-v4.1-flash", "layers": 3, "tokens_per_request": 4, "steps": 70}
+
+
+def test_run_gives_a_summary_and_lazy_points(capsys):
+    result = moecarlo.run(ep=[8, 64], requests_per_gpu=range(8, 10), overlap=False, **KEYS)
+    assert "assumes:" in capsys.readouterr().err
+    assert result.summary["ep"].tolist() == [8, 8, 64, 64] and not result.summary["overlap"].any()
+    point = result.point(ep=64, requests_per_gpu=8)
+    assert not point["gpu_visits"].variable._in_memory
+    with xr.open_dataset(result.path, group="points/2", engine="h5netcdf") as plain:
+        xr.testing.assert_equal(point, plain)
+    xr.testing.assert_equal(result.point(-2)["gpu_visits"][[5, 1], 0], point["gpu_visits"].load()[[5, 1], 0])
+    assert result.point(0, stage="drafter").sizes["expert"] == 128
+    with pytest.raises(KeyError, match="choose by requests_per_gpu"):
+        result.point(ep=8)
+    with pytest.raises(KeyError, match=r"\[8, 64\]"):
+        result.point(ep=9)
+
+
+def test_errors_are_raised_with_their_message(monkeypatch):
+    with pytest.raises(moecarlo.InputError, match="ep = 0 is not allowed"):
+        moecarlo.run(ep=0, requests_per_gpu=1, **KEYS)
+    Path("x.h5").write_text("no")
+    with pytest.raises(ValueError, match="not a moecarlo result"):
+        moecarlo.open("x.h5")
+    monkeypatch.setenv("MOECARLO_PROGRAM", "nowhere")
+    with pytest.raises(moecarlo.ProgramError, match="PATH"):
+        moecarlo.run(ep=1)
+
+
+def test_an_open_result_outlives_its_replacement():
+    old = moecarlo.run(ep=8, requests_per_gpu=8, output="r.h5", **KEYS)
+    new = moecarlo.run(ep=16, requests_per_gpu=8, output="r.h5", force=True, **KEYS)
+    assert (old.point(0).sizes["gpu"], new.point(0).sizes["gpu"]) == (8, 16)
+
+
+def test_every_plot_draws_the_files_numbers_on_the_axes_given():
+    keys = KEYS | {"ep": 8, "requests_per_gpu": [8, 64], "interval": 20, "stride": 1}
+    result = moecarlo.run(baseline="deepseek-v4.1-flash-gb200", **keys)
+    summary, point, explained = result.summary, result.point(0), moecarlo.table("explain", **keys)
+    drawn = {}
+    for name in plots.__all__:
+        ax = plt.subplots()[1]
+        data = explained if name == "causes" else point if name in ("distribution", "heat_map", "over_time") else result
+        assert getattr(plots, name)(data, ax) is ax and ax.get_xlabel()
+        ax.figure.savefig(io.BytesIO())
+        drawn[name] = ax
+    plt.close("all")
+    assert drawn["imbalance"].lines[0].get_ydata().tolist() == summary["max_over_mean"].tolist()
+    assert drawn["roofline"].lines[-1].get_xdata().tolist() == summary["intensity"].tolist()
+    assert drawn["throughput"].lines[1].get_xdata().tolist() == pytest.approx([325.3, 246])
+    assert sum(bar.get_width() for bar in drawn["time_split"].containers[1]) == pytest.approx(summary["imbalance_ms"].sum())
+    assert sum(bar.get_width() for bar in drawn["causes"].patches) == pytest.approx((summary["max_over_mean"] - 1).sum())
+    assert sum(bar.get_height() for bar in drawn["distribution"].patches) == pytest.approx(100)
+    assert drawn["heat_map"].images[0].get_array().shape == (3, 8)
+    assert len(drawn["over_time"].collections[0].get_segments()) == 3
+
+
+def test_names_stay_text_in_the_report_and_the_plots():
+    names = ["<script>x<script>", "$x$", r"$\nonsense{$", "=1+1"]
+    for name in names:
+        Path(name).write_text(succeeds("presets mixtral-8x7b").stdout)
+    result = moecarlo.run(model=names, ep=2, requests_per_gpu=[4, 8], steps=5, rest_ms=1, output="<b>.h5")
+    succeeds("report '<b>.h5' -o page.html")
+    page = Path("page.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;x" in page and "&lt;b&gt;.h5" in page and "http" not in page[:2000]
+    assert not any(text.get_parse_math() for text in plots.imbalance(result).get_legend().get_texts())
+
+
+@pytest.mark.parametrize("keys", [SMALL, "--experts 4 --top-k 4 --ep 1 --tokens-per-gpu 1 --steps 1 --record maxima"])
+def test_the_report_of_one_point(keys):
+    succeeds(f"run {keys} -o r.h5")
+    assert succeeds("report r.h5").stdout == succeeds("report r.h5").stdout == "r.html\n"
+    assert "The busiest GPU gets 1." in Path("r.html").read_text()
+    Path("mine.html").write_text("mine")
+    refused("report r.h5 -o mine.html", "--force")
+
+
+def test_the_report_says_how_to_get_the_package():
+    succeeds(f"run {SMALL} -o r.h5")
+    done = call("report r.h5", env=os.environ | {"MOECARLO_PYTHON": "no-such-python"})
+    assert done.returncode == 1 and "pip install" in done.stderr and os.listdir() == ["r.h5"]
