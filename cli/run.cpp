@@ -9,7 +9,9 @@ namespace {
 
 /// A set's cost goes to the first of its points.
 void show_estimates(Session& session, Study& study, const Outcome& outcome) {
-  const double scale = machine_slowness() / session.arguments.threads;
+  const double slowness = machine_slowness();
+  const double scale = slowness / session.arguments.threads;
+  const double storing = session.arguments.output.empty() ? 0 : kNominalSecondsToStore * slowness;
   std::vector<double> seconds(study.points.size());
   std::vector<double> bytes(study.points.size());
   double all_seconds = 0;
@@ -18,8 +20,8 @@ void show_estimates(Session& session, Study& study, const Outcome& outcome) {
     const StoredBytes size = expected_bytes(set.keys());
     for (const auto& member : set.members) {
       const bool first = &member == set.members.data();
-      const double time =
-          first && (member.is_baseline || outcome.sampled[member.number]) ? nominal_seconds(set.keys()) * scale : 0;
+      const bool sampled = first && (member.is_baseline || outcome.sampled[member.number]);
+      const double time = std::max(storing, sampled ? nominal_seconds(set.keys()) * scale : 0);
       const double space = size.per_point + (first ? size.samples + size.overhead : 0);
       all_seconds += time;
       all_bytes += space;

@@ -125,8 +125,8 @@ StoredBytes expected_bytes(const Row& keys) {
     bytes.samples += stage.layers() * (steps * per_cell + 8.0 * stage.router.experts +
                                        plans * cluster.slots * packed_bytes(stage.router.experts)) +
                      steps * 10;
-    bytes.per_point += steps * (10 + stage.layers() * (scenario.record == Record::kMaxima ? 17 : 9)) + 16e3;
-    bytes.overhead += 45e3 + 8.0 * (steps + cluster.slots + stage.router.experts);
+    bytes.per_point += steps * (10 + stage.layers() * (scenario.record == Record::kMaxima ? 17 : 9)) + 10e3;
+    bytes.overhead += 24e3 + 8.0 * (steps + cluster.slots + stage.router.experts);
   }
   return bytes;
 }

@@ -10,6 +10,8 @@ double expected_steps(const Row& keys);
 
 /// One thread's seconds to sample a set, on the workstation whose benchmarks gave the constants.
 double nominal_seconds(const Row& keys);
+/// Its seconds to make a point's objects in HDF5, which one thread does while the others sample.
+inline constexpr double kNominalSecondsToStore = 2e-3;
 /// How many times slower than that workstation this machine is, from a few milliseconds of sampling.
 double machine_slowness();
 

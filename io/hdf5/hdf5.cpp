@@ -24,7 +24,7 @@ Handle access_list() {
   cache.version = H5AC__CURR_CACHE_CONFIG_VERSION;
   check(H5Pget_mdc_config(list, &cache));
   cache.set_initial_size = true;
-  cache.initial_size = cache.min_size = cache.max_size = size_t{256} << 10U;
+  cache.initial_size = cache.min_size = cache.max_size = size_t{128} << 10U;
   check(H5Pset_mdc_config(list, &cache));
   return list;
 }
@@ -71,7 +71,10 @@ void Handle::close() { check(H5Idec_ref(std::exchange(id_, -1))); }
 Handle create_file(const std::filesystem::path& path) {
   const Handle access = access_list();
   check(H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18));
-  return Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, untimed(H5P_FILE_CREATE), access));
+  const Handle creation = untimed(H5P_FILE_CREATE);
+  // Small nodes in the chunk index, since most datasets have few chunks and a node is written whole.
+  check(H5Pset_istore_k(creation, 4));
+  return Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, creation, access));
 }
 
 Handle open_file(const std::filesystem::path& path) {
@@ -79,7 +82,12 @@ Handle open_file(const std::filesystem::path& path) {
 }
 
 Handle create_group(hid_t parent, const std::string& name) {
-  return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, untimed(H5P_GROUP_CREATE), H5P_DEFAULT));
+  // A point's members and keys fit in the group's own header, which is faster and smaller than an index.
+  constexpr unsigned kMostInHeader = 128;
+  const Handle creation = untimed(H5P_GROUP_CREATE);
+  check(H5Pset_link_phase_change(creation, kMostInHeader, kMostInHeader));
+  check(H5Pset_attr_phase_change(creation, kMostInHeader, kMostInHeader));
+  return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, creation, H5P_DEFAULT));
 }
 
 Handle open(hid_t parent, const std::string& name) { return Handle(H5Oopen(parent, name.c_str(), H5P_DEFAULT)); }

@@ -22,7 +22,7 @@ CAUSES = ["sampling", "correlation", "placement_error", "staleness", "dispatch_e
         ("--tokens-per-request 16 --request-correlation 0.9", "correlation"),
         ("--routing zipf --skew 1.5 --placement linear", "placement_error"),
         ("--drift 1 --drift-steps 30 --window 4", "staleness"),
-        ("--plan-traffic other.npy --redundant-slots 4", "staleness"),
+        ("--routing zipf --skew 1 --plan-traffic other.npy --redundant-slots 4", "staleness"),
         ("--routing zipf --skew 2 --redundant-slots 8 --engine sglang --gpus-per-node 2 --groups-kept 1", None),
         ("--traffic trace.npy --routing replay --tokens-per-request 4 --dispatch optimal --redundant-slots 4", None),
     ],
@@ -87,7 +87,9 @@ def test_a_wrong_placement_is_refused_with_its_layer(change, phrase):
 
 
 def test_moves_are_counted_from_the_placements_and_priced_over_the_link():
-    point = row(f"run {SKEWED} --drift 0.5 --drift-steps 50 --interval 20 --stride 1 --rebalance-ms 3 --rest-ms 1 -o r.h5")
+    point = row(
+        f"run {SKEWED} --drift 0.5 --drift-steps 50 --interval 20 --stride 1 --rebalance-ms 3 --rest-ms 1 -o r.h5"
+    )
     held = np.eye(16, dtype=int)[contents("r.h5")["/points/0/placement"].reshape(5, 3, 4, 5)].sum(3)
     fetched = np.maximum(np.diff(held, axis=0), 0).sum(-1)
     assert point["moved_slots"] == fetched.sum() / 4 > 0

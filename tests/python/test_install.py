@@ -37,7 +37,9 @@ def test_the_debian_package_holds_a_working_program():
     (package,) = Path().glob("*.deb")
     assert "libhdf5" in output("dpkg-deb", "--field", package, "Depends")
     output("dpkg-deb", "--extract", package, "root")
-    assert "expert_ms" in output("root/usr/bin/moecarlo", "roofline", "root/usr/share/moecarlo/configs/sweeps/models.toml")
+    assert "expert_ms" in output(
+        "root/usr/bin/moecarlo", "roofline", "root/usr/share/moecarlo/configs/sweeps/models.toml"
+    )
 
 
 def test_the_wheel_installs_and_has_the_programs_version():

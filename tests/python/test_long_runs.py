@@ -77,7 +77,9 @@ def test_a_run_whose_writes_fail_resumes_to_the_same_data(unbroken):
         full = call("run s.toml", env=os.environ | preload | {"FULL_DISK_AFTER": str(int(1.4 * limit))})
         assert full.returncode == 1 and "No space left" in full.stderr and not os.path.exists("s.h5")
         resume_and_compare()
-        capped = call("run s.toml", preexec_fn=lambda most=limit: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most)))
+        capped = call(
+            "run s.toml", preexec_fn=lambda most=limit: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
+        )
         assert capped.returncode == 1 and "too large" in capped.stderr and not os.path.exists("s.h5")
         resume_and_compare()
 
@@ -127,7 +129,9 @@ def test_merged_shards_equal_the_unsharded_run(unbroken):
         succeeds(f"run s.toml --shard {shard}/5")
     for task in (11, 13):
         slurm = {"ID": task, "MIN": 10, "MAX": 14, "COUNT": 5}
-        succeeds("run s.toml --shard auto", env=os.environ | {f"SLURM_ARRAY_TASK_{k}": str(v) for k, v in slurm.items()})
+        succeeds(
+            "run s.toml --shard auto", env=os.environ | {f"SLURM_ARRAY_TASK_{k}": str(v) for k, v in slurm.items()}
+        )
     succeeds("run s.toml --shard 1/5 --seed 9 -o other.h5")
     rest = "s.4-of-5.h5 s.0-of-5.h5 s.3-of-5.h5 s.2-of-5.h5 -o s.h5"
     refused(f"merge {rest}", "missing shard 1/5")
@@ -138,7 +142,9 @@ def test_merged_shards_equal_the_unsharded_run(unbroken):
 
 
 def test_shards_may_be_empty_and_carry_their_baseline():
-    words = "run --model deepseek-v4.1-flash --ep 8 --requests-per-gpu 9,20 --baseline deepseek-v4.1-flash-gb200 --steps 5"
+    words = (
+        "run --model deepseek-v4.1-flash --ep 8 --requests-per-gpu 9,20 --baseline deepseek-v4.1-flash-gb200 --steps 5"
+    )
     for shard in range(3):
         succeeds(f"{words} --shard {shard}/3 -o {shard}.h5")
     assert rows("merge 0.h5 1.h5 2.h5 -o merged.h5") == rows(f"{words} -o whole.h5")

@@ -64,8 +64,12 @@ def test_every_plot_draws_the_files_numbers_on_the_axes_given():
     assert drawn["imbalance"].lines[0].get_ydata().tolist() == summary["max_over_mean"].tolist()
     assert drawn["roofline"].lines[-1].get_xdata().tolist() == summary["intensity"].tolist()
     assert drawn["throughput"].lines[1].get_xdata().tolist() == pytest.approx([325.3, 246])
-    assert sum(bar.get_width() for bar in drawn["time_split"].containers[1]) == pytest.approx(summary["imbalance_ms"].sum())
-    assert sum(bar.get_width() for bar in drawn["causes"].patches) == pytest.approx((summary["max_over_mean"] - 1).sum())
+    assert sum(bar.get_width() for bar in drawn["time_split"].containers[1]) == pytest.approx(
+        summary["imbalance_ms"].sum()
+    )
+    assert sum(bar.get_width() for bar in drawn["causes"].patches) == pytest.approx(
+        (summary["max_over_mean"] - 1).sum()
+    )
     assert sum(bar.get_height() for bar in drawn["distribution"].patches) == pytest.approx(100)
     assert drawn["heat_map"].images[0].get_array().shape == (3, 8)
     assert len(drawn["over_time"].collections[0].get_segments()) == 3

@@ -94,9 +94,13 @@ COUNT_FILES = {
     "pandas": pd.DataFrame(COUNTS).to_csv(),
     "pandas, no index": pd.DataFrame(COUNTS).to_csv(index=False),
     "transposed": csv(["expert", "layer_0", "layer_1", "layer_2"], [[e, *line] for e, line in enumerate(COUNTS.T)]),
-    "long": csv(["Count", "note", "Expert ID", "Layer"], [[n, "x", e, i] for (i, e), n in np.ndenumerate(COUNTS)][::-1]),
+    "long": csv(
+        ["Count", "note", "Expert ID", "Layer"], [[n, "x", e, i] for (i, e), n in np.ndenumerate(COUNTS)][::-1]
+    ),
     "gzip": gzip.compress(CLEAN.encode()),
-    "spreadsheet": ("Expert loads, May\r\n\r\n" + CLEAN.upper().replace(",", ";").replace("\n", "\r\n")).encode("utf-16"),
+    "spreadsheet": ("Expert loads, May\r\n\r\n" + CLEAN.upper().replace(",", ";").replace("\n", "\r\n")).encode(
+        "utf-16"
+    ),
     "decimal commas": "\ufeff" + csv(WIDE, [[i, *(f"{n},0" for n in line)] for i, line in enumerate(COUNTS)], ";"),
 }
 VISITS = [[pick, 0.5, layer, token] for (token, layer, _), pick in np.ndenumerate(TRACE)]

@@ -61,7 +61,9 @@ def test_each_config_agrees_with_its_preset(data):
 
 def test_published_placements_load(data):
     words = "run --tokens-per-gpu 8 --steps 2 --placement-file"
-    assert row(f"{words} {data}/placements/dsv4pro_trtllm_gen_ep32.yaml --model deepseek-v4-pro --ep 32")["slots"] == 384
+    assert (
+        row(f"{words} {data}/placements/dsv4pro_trtllm_gen_ep32.yaml --model deepseek-v4-pro --ep 32")["slots"] == 384
+    )
     assert row(f"{words} {data}/placements/ascend_toy_expert_map.json --top-k 2 --ep 2")["slots"] == 10
 
 

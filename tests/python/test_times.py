@@ -119,7 +119,10 @@ def test_prefill_sends_only_the_tail_through_the_later_layers():
 
 def test_memory_exchanges_and_missing_roofs():
     most = row(f"roofline {FLASH} --ep 8 --requests-per-gpu 1 --context 1000000")["max_requests_per_gpu"]
-    assert column(f"roofline {FLASH} --ep 8 --requests-per-gpu {most},{most + 1} --context 1e6", "fits") == [True, False]
+    assert column(f"roofline {FLASH} --ep 8 --requests-per-gpu {most},{most + 1} --context 1e6", "fits") == [
+        True,
+        False,
+    ]
     gb200, b200 = rows("roofline --model kimi-k3 --ep 64 --tokens-per-gpu 128 --hardware gb200,b200 --rest-ms 10")
     assert gb200["exchange_ms"] == 0 < b200["exchange_ms"] and b200["step_ms"] > 2 * gb200["step_ms"]
     words = f"roofline {SMALL} --hardware h100 --weight-format nvfp4"

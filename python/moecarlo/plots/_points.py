@@ -52,7 +52,9 @@ def over_time(point: xr.Dataset, ax: Axes | None = None) -> Axes:
     steps = ratios["step"].to_numpy()
     ax = prepare(ax, "step", "max/mean of GPU visits")
     marker = "o" if len(steps) < 30 else None
-    ax.plot(steps, ratios.mean("layer").to_numpy(), color=COLOURS[0], linewidth=1, marker=marker, label="mean of layers")
+    ax.plot(
+        steps, ratios.mean("layer").to_numpy(), color=COLOURS[0], linewidth=1, marker=marker, label="mean of layers"
+    )
     starts = point["plan_start"].to_numpy()[1:]
     starts = starts[starts <= steps[-1]]
     if len(starts) > 0:
