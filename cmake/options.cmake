@@ -25,10 +25,24 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Installed programs find libraries outside the system's folders, as conda's are.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
+# Compiles the sources of each folder as one unit, which halves the build: most of its time goes to reading headers.
+function(moecarlo_unify target)
+  get_target_property(sources ${target} SOURCES)
+  # Highway includes this one again for each instruction set, and a main.cpp is slow enough to have a core of its own.
+  list(FILTER sources EXCLUDE REGEX "/(kernels|main)\\.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${MOECARLO_UNITY} UNITY_BUILD_MODE GROUP)
+endfunction()
+
 # A layer is a static library of every source file in its folder.
 function(moecarlo_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/interface\\.cpp$")
   add_library(moecarlo_${name} STATIC ${sources})
   target_link_libraries(moecarlo_${name} PUBLIC moecarlo_options ${ARGN})
+  moecarlo_unify(moecarlo_${name})
 endfunction()

@@ -130,6 +130,12 @@ def _list(items: Iterator[str] | list[str]) -> str:
     return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>"
 
 
+def _notes(notes: list[str]) -> Iterator[str]:
+    for kind, heading in (("warning: ", "Warnings"), ("assumes: ", "Assumptions"), ("note: ", "Notes")):
+        if items := [note.removeprefix(kind) for note in notes if note.startswith(kind)]:
+            yield f"<h2>{heading}</h2>{_list(items)}"
+
+
 def render(path: str | os.PathLike[str]) -> str:
     """The report of a result file, as HTML."""
     with Result(path) as result:
@@ -140,7 +146,6 @@ def render(path: str | os.PathLike[str]) -> str:
             shared += keys
         fixed = [key for key in shared if rows[key].nunique() == 1 and rows[key].iloc[0] != ""]
         subject = f"{len(rows):,} point{'s' if len(rows) > 1 else ''}: {describe(rows.iloc[0], fixed, 80)}"
-        notes = [note.replace("assumes: ", "Assumes: ").replace("note: ", "Note: ") for note in result.notes]
         title = escape(result.path.name.encode(errors="replace").decode())
         return f"""<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8"><meta name="generator" content="moecarlo">
@@ -150,7 +155,7 @@ def render(path: str | os.PathLike[str]) -> str:
 <h2>Findings</h2>{_list(_findings(rows, keys))}
 <h2>Plots</h2><div class="plots">{"".join(_figures(result, keys))}</div>
 <h2>Points</h2>{_table(rows, keys)}
-<h2>Assumptions</h2>{_list([note.replace("warning: ", "Warning: ") for note in notes])}
+{"".join(_notes(result.notes))}
 <details><summary>The sweep</summary><pre>{escape(result.sweep)}</pre></details>
 </body></html>
 """

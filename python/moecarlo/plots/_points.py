@@ -59,8 +59,9 @@ def over_time(point: xr.Dataset, ax: Axes | None = None) -> Axes:
     starts = starts[starts <= steps[-1]]
     if len(starts) > 0:
         height = 1 if len(starts) <= 40 else 0.04
-        across = ax.get_xaxis_transform()
+        across, limits = ax.get_xaxis_transform(), ax.get_ylim()
         ax.vlines(starts, 0, height, transform=across, color=COLOURS[1], linewidth=0.8, zorder=1, label="rebalance")
+        ax.set_ylim(limits)  # older Matplotlib takes the lines' ends for data
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     legend(ax)

@@ -30,7 +30,9 @@ def legend(ax: Axes, title: str | None = None) -> None:
     handles, labels = ax.get_legend_handles_labels()
     if not labels:
         return
-    room = ax.get_position().width * ax.figure.get_figwidth() * 12.5
+    # In characters. Long names of bars will take some of it.
+    names = max((len(text.get_text()) for text in ax.get_yticklabels()), default=0)
+    room = ax.get_position().width * ax.figure.get_figwidth() * 12.5 - max(0, names - 10)
     columns = max(1, int(room // (max(map(len, labels)) + 6)))
     box = ax.legend(
         handles, labels, title=title, ncol=columns, loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize=9
@@ -52,5 +54,6 @@ def describe(row: pd.Series, keys: Sequence[str], longest: int = 28) -> str:
     for key in keys:
         text = value_text(row[key])
         text = text if len(text) <= longest else "…" + text[1 - longest :]
-        parts.append(forms.get(key, "{}" if key in ("model", "hardware") else f"{key} {{}}").format(text))
+        part = forms.get(key, "{}" if key in ("model", "hardware") else f"{key} {{}}").format(text)
+        parts.append(part.removesuffix("s") if key in forms and text == "1" else part)
     return ", ".join(parts)

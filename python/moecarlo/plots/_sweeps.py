@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, NullLocator, StrMethodFormatter
 
 from moecarlo._result import Result, axes_of
 from moecarlo.plots._style import COLOURS, describe, legend, prepare, style
@@ -80,8 +80,12 @@ def roofline(data: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
         look |= {"linestyle": "none", "markersize": look["markersize"] + 2, "markerfacecolor": "none"}
         ax.plot(group["intensity"].to_numpy(), group["roof_tflops"].to_numpy(), **look)
     ax.set(xscale="log", yscale="log", xlim=(left, right))
+    ax.set_ylim(top=1.6 * rows["peak_tflops"].max())
     for axis in (ax.xaxis, ax.yaxis):
+        low, high = axis.get_view_interval()
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 200 * low else (1,)))
         axis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        axis.set_minor_formatter(NullFormatter())
     legend(ax)
     return ax
 
@@ -110,7 +114,10 @@ def throughput(data: Result | pd.DataFrame, ax: Axes | None = None, *, baseline:
 
 
 def _stack(ax: Axes | None, rows: pd.DataFrame, parts: Sequence[tuple[str, str]], x_label: str) -> Axes:
-    """A bar for each row, or for evenly spaced ones if there are many. Negative parts stack to the left."""
+    """A bar for each row, or for evenly spaced ones if there are many. Negative parts stack to the left.
+
+    Bars are named by their keys, or by their rows' numbers where the keys would leave no room for the bars.
+    """
     keys = axes_of(rows) or ["ep", "requests_per_gpu"]
     shown = rows.iloc[np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_BARS)).round().astype(int))]
     own_figure = ax is None
@@ -125,7 +132,9 @@ def _stack(ax: Axes | None, rows: pd.DataFrame, parts: Sequence[tuple[str, str]]
         ax.barh(places, values, 0.72, left=ends[side, places], color=colour, label=label)
         ends[side, places] += values
     names = [describe(row, keys, 18) for _, row in shown.iterrows()]
-    ax.set_yticks(places, [name if len(name) <= 52 else name[:51] + "…" for name in names], fontsize=8.5)
+    if max(map(len, names)) > 9 * ax.figure.get_figwidth():
+        names = [f"point {number}" for number in shown.index]
+    ax.set_yticks(places, names, fontsize=8.5)
     for text in ax.get_yticklabels():
         text.set_parse_math(False)
     ax.yaxis.set_minor_locator(NullLocator())
