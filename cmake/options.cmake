@@ -25,7 +25,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Installed programs find libraries outside the system's folders, as conda's are.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
-# Compiles the sources of each folder as one unit, which halves the build: most of its time goes to reading headers.
+# Compiles the sources of each folder as one unit, since most of a build's time goes to reading headers.
 function(moecarlo_unify target)
   get_target_property(sources ${target} SOURCES)
   # Highway includes this one again for each instruction set, and a main.cpp is slow enough to have a core of its own.

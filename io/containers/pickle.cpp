@@ -59,7 +59,7 @@ class Unpickler {
     return load<T>(take(sizeof(T)).data());
   }
   std::string take_line() {
-    const std::string line(take(rest_.find('\n')));
+    std::string line(take(rest_.find('\n')));
     take(1);
     return line;
   }

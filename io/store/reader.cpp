@@ -15,9 +15,9 @@ bool has_our_chunks(hid_t dataset, const StoredArray& array) {
   if (H5Pget_layout(creation) != H5D_CHUNKED ||
       H5Pget_chunk(creation, static_cast<int>(chunk.size()), chunk.data()) < 0)
     return false;
-  std::vector<H5Z_filter_t> filters;
-  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
-    filters.push_back(H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr));
+  std::vector<H5Z_filter_t> filters(std::max(0, H5Pget_nfilters(creation)));
+  for (unsigned i = 0; i < filters.size(); ++i) {
+    filters[i] = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr, 0, nullptr, nullptr);
   }
   const bool integer = array.info->is_integer();
   return std::ranges::equal(chunk, array.chunk_shape) &&
@@ -178,7 +178,7 @@ std::string ResultReader::foreign_member() const {
   const auto search = [&](const std::string& path, const std::vector<std::string>& names,
                           std::span<const std::string_view> expected) {
     for (const std::string& name : names) {
-      if (!is_one_of(name, expected)) found = path + "/" + name;
+      if (!is_one_of(name, expected)) found = fmt::format("{}/{}", path, name);
     }
   };
   try {

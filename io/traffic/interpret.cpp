@@ -299,7 +299,7 @@ bool holds_picks(const Array& array, const TrafficHints& hints) {
   return rows > 0 && 10 * distinct >= 9 * rows && (rows == 1 || 2 * like_previous < rows || width <= 2);
 }
 
-std::string interpret(Contents contents, const TrafficHints& hints, Recording& recording) {
+std::string interpret(const Contents& contents, const TrafficHints& hints, Recording& recording) {
   if (auto source = interpret_table(contents, hints, recording)) return *source;
   const std::vector<Family> families = choose(contents, hints);
   const auto is_picks = [&](const Family& one) {

@@ -46,7 +46,7 @@ struct Recording {
 };
 
 /// Adds a file's traffic to the recording, and says which arrays held it.
-std::string interpret(Contents contents, const TrafficHints& hints, Recording& recording);
+std::string interpret(const Contents& contents, const TrafficHints& hints, Recording& recording);
 /// The same for a table with a column of layers. Returns nothing if the file is not one.
 std::optional<std::string> interpret_table(const Contents& contents, const TrafficHints& hints,
                                            Recording& recording);

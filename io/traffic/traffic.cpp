@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <numeric>
+#include <utility>
 
 #include "io/containers/containers.hpp"
 #include "io/keys/layer_list.hpp"
@@ -118,7 +119,7 @@ LoadedTraffic understand_traffic(std::vector<std::pair<std::string, Contents>> f
     if (files.size() > 1 && file.second.arrays.size() < 3 && std::ranges::none_of(file.second.arrays, has_rows))
       continue;
     const std::string source =
-        located(file.first, [&] { return interpret(std::move(file.second), hints, recording); });
+        located(file.first, [&] { return interpret(std::exchange(file.second, {}), hints, recording); });
     if (loaded.source.empty())
       loaded.source = files.size() > 1 ? source + ", and so on in the other files" : source;
   }

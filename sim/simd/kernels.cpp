@@ -1,6 +1,7 @@
 #include "sim/simd/kernels.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "sim/simd/kernels.cpp"
@@ -45,7 +46,8 @@ HWY_INLINE void split_singly(LaneStreams& streams, Counts& source, std::span<con
     }
     for (size_t b = 0; b < branches.size(); ++b) {
       const double later = b + 1 < branches.size() ? branches[b + 1].reach * scale : 0;
-      const auto bound = hn::Set(kI32, static_cast<int32_t>(INT32_MAX - static_cast<int64_t>(later + 0.5)));
+      const auto bound =
+          hn::Set(kI32, static_cast<int32_t>(INT32_MAX - static_cast<int64_t>(std::floor(later + 0.5))));
       Counts& left = rows[branches[b].left];
       Counts& right = rows[branches[b].right];
       for (int i = 0; i < width; i += lane_count()) {
