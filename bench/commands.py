@@ -50,7 +50,7 @@ def threads(run: Runner) -> None:
     for name, words in cases.items():
         for label, output in (("", ""), (", stored", "-o out.h5")):
             commands = [f"{words} {output} --threads {count}" for count in (1, 2)]
-            (one, _), (two, _) = run.side_by_side(*commands, rounds=3)
+            (one, _), (two, _) = run.side_by_side(*commands, rounds=3 if output else 7)
             serial = max(0.0, 2 * two / one - 1)
             print(
                 f"{name}{label}: {one:.2f} s on one thread, {one / two:.2f}x on two; "

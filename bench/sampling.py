@@ -7,6 +7,8 @@ from pathlib import Path
 import peers
 
 GPUS = 64
+NUMPY = "NumPy multinomial (not exact)"
+TORCH = "PyTorch rand, topk, bincount"
 SHAPES = {
     "deepseek-v4.1-flash": (384, 6),
     "deepseek-v3": (256, 8),
@@ -30,9 +32,13 @@ def measure(program: Path, pattern: str) -> dict[str, float]:
 
 def report(program: Path) -> None:
     shape = (*SHAPES["deepseek-v4.1-flash"], GPUS * 240)
-    numpy_us, torch_us = peers.numpy_multinomial(*shape), peers.torch_topk(*shape)
-    rows = measure(program, "^(reference_point|target|variant)")
-    rows |= {"NumPy multinomial (not exact)": numpy_us, "PyTorch rand, topk, bincount": torch_us}
+    turns = [
+        measure(program, "^(reference_point|target|variant)")
+        | {NUMPY: peers.numpy_multinomial(*shape), TORCH: peers.torch_topk(*shape)}
+        for _ in range(3)
+    ]
+    rows = {name: min(turn[name] for turn in turns) for name in turns[0]}
+    numpy_us, torch_us = rows[NUMPY], rows[TORCH]
     print(f"{'At the reference point':<36}{'us':>10}{'layer-steps/s':>15}{'x NumPy':>9}{'x PyTorch':>11}")
     for name, us in rows.items():
         print(f"{name:<36}{us:>10.2f}{1e6 / us:>15,.0f}{numpy_us / us:>9.2f}{torch_us / us:>11,.0f}")
