@@ -3,6 +3,7 @@
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,11 @@ class Runner:
         done = subprocess.run(command, cwd=self.folder, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1e3
 
+    def twice_at_once(self, words: str) -> float:
+        """Seconds until two copies of a command have ended."""
+        with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+            return max(pool.map(lambda run: run.once(words)[0], (self, Runner(self.program, Path(folder)))))
+
     def side_by_side(self, *commands: str, rounds: int = 5) -> list[tuple[float, float]]:
         """Each command's best, with the commands taking turns."""
         runs = [[self.once(words) for words in commands] for _ in range(rounds)]
@@ -46,15 +52,20 @@ def storing(run: Runner) -> None:
 
 
 def threads(run: Runner) -> None:
-    cases = {"One large point": f"{REFERENCE} --steps 20000", "5,000 tiny points": f"{TINY} {seeds(5000)}"}
+    """Two busy cores may each be slower than one alone, so the serial share is taken against two separate runs."""
+    cases = {"One large point": f"{REFERENCE} --steps 10000", "5,000 tiny points": f"{TINY} {seeds(5000)}"}
     for name, words in cases.items():
         for label, output in (("", ""), (", stored", "-o out.h5")):
-            commands = [f"{words} {output} --threads {count}" for count in (1, 2)]
-            (one, _), (two, _) = run.side_by_side(*commands, rounds=3 if output else 7)
-            serial = max(0.0, 2 * two / one - 1)
+            single = f"{words} {output} --threads 1"
+            turns = [
+                (run.once(single)[0], run.once(f"{words} {output} --threads 2")[0], run.twice_at_once(single))
+                for _ in range(3 if output and "tiny" in name else 7)
+            ]
+            one, two, pair = (min(column) for column in zip(*turns, strict=True))
+            serial = min(1.0, max(0.0, 2 * two / max(one, pair) - 1))
             print(
-                f"{name}{label}: {one:.2f} s on one thread, {one / two:.2f}x on two; "
-                f"a serial share of {serial:.1%} allows {1 / (serial + (1 - serial) / 64):.0f}x on 64"
+                f"{name}{label}: {one:.2f} s on one thread, {one / two:.2f}x on two, {2 * one / pair:.2f}x as two "
+                f"processes; a serial share of {serial:.1%} allows {1 / (serial + (1 - serial) / 64):.0f}x on 64"
             )
 
 
