@@ -93,6 +93,7 @@ void note_assumptions(std::span<const Point> points, Notes& notes) {
     if (row["ep"] > row["experts"]) notes.assume("more GPUs than experts, so the extra ones hold only copies");
     if (row.has("steps_sampled")) note_sampling(row, notes);
     note_times(row, notes);
+    if (point.was_given("domain_gpus")) notes.assume("the scale-up domain is domain_gpus, not the hardware's own");
   }
 }
 

@@ -107,7 +107,7 @@ def throughput(data: Result | pd.DataFrame, ax: Axes | None = None, *, baseline:
     if not too_large.empty:
         speeds = too_large["user_tokens_per_s"].to_numpy(), too_large["gpu_tokens_per_s"].to_numpy()
         ax.plot(*speeds, "x", color="black", markersize=9 if len(rows) <= 200 else 3, label="does not fit")
-    ax.set_ylim(bottom=0)
+    ax.set_ylim(0, 1.06 * ax.dataLim.ymax)
     ax.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     legend(ax)
     return ax
