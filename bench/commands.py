@@ -30,7 +30,8 @@ class Runner:
     def twice_at_once(self, words: str) -> float:
         """Seconds until two copies of a command have ended."""
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-            return max(pool.map(lambda run: run.once(words)[0], (self, Runner(self.program, Path(folder)))))
+            runs = [pool.submit(run.once, words) for run in (self, Runner(self.program, Path(folder)))]
+            return max(run.result()[0] for run in runs)
 
     def side_by_side(self, *commands: str, rounds: int = 5) -> list[tuple[float, float]]:
         """Each command's best, with the commands taking turns."""

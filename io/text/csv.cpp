@@ -53,6 +53,21 @@ std::optional<double> parse_with_mark(std::string_view cell, char decimal) {
   return parse_number(point == kNone ? whole : whole + '.' + text.substr(point + 1));
 }
 
+/// Whether the text starts with a comment, and not with a spreadsheet's error such as #DIV/0!, #N/A or ####.
+bool is_comment(std::string_view text, char delimiter) {
+  if (!text.starts_with('#')) return false;
+  const size_t end = text.find_first_not_of("#ABCDEFGHIJKLMNOPQRSTUVWXYZ/0!?");
+  if (end == kNone || end < 3 || text[end] != delimiter) return true;
+  const std::string_view cell = text.substr(0, end);
+  const bool overflow = delimiter != ' ' && cell.find_first_not_of('#') == kNone;
+  return !overflow && cell != "#NV" && cell.find_first_of("/!?") == kNone;
+}
+
+bool looks_like_unit(std::string_view cell) {
+  return cell.empty() || cell.find_first_of("([") == 0 || cell == "-" || cell == "s" || cell == "ms" ||
+         cell == "us";
+}
+
 size_t filled_width(const std::vector<std::string_view>& cells) {
   size_t width = cells.size();
   while (width > 0 && cells[width - 1].empty()) --width;
@@ -74,7 +89,7 @@ bool CsvReader::read_record(Cursor& cursor, char delimiter, std::vector<std::str
   ++cursor.line;
   const auto blank = [&](char c) { return c == ' ' || (c == '\t' && delimiter != '\t'); };
   const auto ends = [&](char c) { return c == '\n' || c == delimiter || (delimiter == ' ' && c == '\t'); };
-  if (text_[at] == '#') {
+  if (is_comment(text_.substr(at), delimiter)) {
     at = std::min(text_.find('\n', at), text_.size()) + 1;
     return true;
   }
@@ -149,6 +164,8 @@ void CsvReader::find_header() {
       cursor_ = before;
       break;
     }
+    if (!above.empty() && !cells_.empty() && std::ranges::all_of(cells_, looks_like_unit))
+      refuse("line {} is a row of units; remove it, since a column's name gives its unit", cursor_.line);
     preamble_.push_back(text_.substr(before.at, cursor_.at - before.at));
     const auto named = static_cast<size_t>(std::ranges::count_if(cells_, [](auto cell) { return !cell.empty(); }));
     if (named + 1 >= columns_ && named > 1 && (numbered || numbers == 0)) above = cells_;

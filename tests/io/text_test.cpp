@@ -39,6 +39,19 @@ TEST_CASE("a number that could mean two things, and a ragged row, are refused wi
   CHECK_THROWS_WITH_AS(numbers_in("a,b\n1,2\n3,4\n5,6,7\n"), doctest::Contains("line 4"), InputError);
 }
 
+TEST_CASE("a row that starts with a spreadsheet's error is no comment") {
+  for (const std::string error : {"#DIV/0!", "#N/A", "#NAME?", "#WERT!", "#NV", "#####"}) {
+    CAPTURE(error);
+    CHECK(numbers_in("a,b\n" + error + ",2\n3,4\n") == std::vector<double>{-999, 2, 3, 4});
+    CHECK(numbers_in("a;b\n1;2\n" + error + ";4\n") == std::vector<double>{1, 2, -999, 4});
+  }
+  CHECK(numbers_in("#EP,MS\n1,2\n#3,4\n### later\n5,6\n") == std::vector<double>{1, 2, 5, 6});
+}
+
+TEST_CASE("a row of units is refused by name") {
+  CHECK_THROWS_WITH_AS(numbers_in("a,b\n-,us\n1,2\n"), doctest::Contains("line 2 is a row of units"), InputError);
+}
+
 TEST_CASE("text is decoded from UTF-16 and loses its mark and carriage returns") {
   CHECK(decode_text(Buffer(std::string_view("\xFF\xFE"
                                             "a\0\r\0\n\0\xE9\0",
