@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <toml++/toml.h>
 
 #include <sstream>
 
 #include "io/keys/settings.hpp"
+#include "io/keys/toml_library.hpp"
 #include "io/presets/presets.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
