@@ -1,6 +1,6 @@
 #include "io/store/arrays.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

@@ -1,6 +1,6 @@
 #include "io/text/csv.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

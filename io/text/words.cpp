@@ -1,6 +1,6 @@
 #include "io/text/words.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <numeric>
