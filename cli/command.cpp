@@ -71,6 +71,9 @@ void Session::show(const Sheet& sheet) {
 Sheet summary_sheet(std::span<const Point> points, Notes& notes) {
   note_assumptions(points, notes);
   Sheet sheet = point_sheet(points, sampled_results());
+  // A file brings its own number of slots, which no key shows.
+  if (std::ranges::any_of(points, [](const Point& point) { return point.row.has("placement_file"); }))
+    sheet.show({"slots"});
   sheet.show({"max_over_mean", "max_over_mean_se", "expert_ms", "imbalance_ms"});
   sheet.show_unless_all(0, {"exchange_ms", "rebalance_ms_per_step"});
   sheet.show({"step_ms", "user_tokens_per_s", "gpu_tokens_per_s"});

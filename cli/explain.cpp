@@ -18,7 +18,8 @@ int explain_command(Session& session) {
     ratios.add(name + "_ms", Type::kReal, [&, cause](size_t row) { return explanations[row].ms[cause]; });
   }
   ratios.add("balanced_ms", Type::kReal, [&](size_t row) { return explanations[row].balanced_ms; });
-  ratios.add("verdict", Type::kText, [&](size_t row) { return intern(explanations[row].verdict()); });
+  ratios.add("verdict", Type::kText,
+             [&](size_t row) { return intern(explanations[row].verdict(points[row].row)); });
   Sheet times = ratios;
   ratios.show({"max_over_mean"});
   times.show({"expert_ms", "balanced_ms"});
@@ -34,7 +35,8 @@ int explain_command(Session& session) {
   }
   emit("\n");
   for (size_t row = 0; row < points.size(); ++row) {
-    emit((points.size() > 1 ? fmt::format("Row {}: ", row + 1) : "") + explanations[row].verdict() + "\n");
+    emit((points.size() > 1 ? fmt::format("Row {}: ", row + 1) : "") + explanations[row].verdict(points[row].row) +
+         "\n");
   }
   return 0;
 }

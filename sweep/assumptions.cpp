@@ -92,6 +92,9 @@ void note_assumptions(std::span<const Point> points, Notes& notes) {
     const Row& row = point.row;
     if (row["ep"] > row["experts"]) notes.assume("more GPUs than experts, so the extra ones hold only copies");
     if (row.has("steps_sampled")) note_sampling(row, notes);
+    if (point.was_given("skew") && row.text("routing") != "zipf" && row.text("routing") != "lognormal")
+      notes.warn(
+          fmt::format("skew does nothing to routing = {}; it is for zipf and lognormal", row.text("routing")));
     note_times(row, notes);
     if (point.was_given("domain_gpus")) notes.assume("the scale-up domain is domain_gpus, not the hardware's own");
   }

@@ -60,7 +60,11 @@ Explanation differences(std::span<const Point> ladder) {
 
 }  // namespace
 
-std::string Explanation::verdict() const {
+std::string Explanation::verdict(const Row& row) const {
+  const auto remedy = [&](const Cause& cause) {
+    if (cause.key.empty() || row.text(require_key(cause.key)) == cause.value) return std::string(cause.remedy);
+    return fmt::format("{}, as does {} = {}", cause.remedy, cause.key, cause.value);
+  };
   const auto largest = [](const auto& values) {
     return static_cast<size_t>(std::ranges::max_element(values) - values.begin());
   };
@@ -70,10 +74,10 @@ std::string Explanation::verdict() const {
   std::string text =
       fmt::format("{} ({}) matters most: it adds {:.3f} to max/mean", cause.name, cause.meaning, ratio[top]);
   if (!std::isnan(ms[top])) text += fmt::format(" and {:.3g} ms to a step", ms[top]);
-  text += fmt::format("; {}.", cause.remedy);
+  text += fmt::format("; {}.", remedy(cause));
   if (const size_t costliest = largest(ms); ms[costliest] > 0 && costliest != top) {
     text += fmt::format(" In time, {} costs more, {:.3g} ms; {}.", kCauses[costliest].name, ms[costliest],
-                        kCauses[costliest].remedy);
+                        remedy(kCauses[costliest]));
   }
   return text;
 }

@@ -8,18 +8,18 @@ struct Cause {
   std::string_view name;
   std::string_view meaning;
   std::string_view remedy;
+  std::string_view key = {};  ///< with `value`, a further remedy for a point that does not have it yet
+  std::string_view value = {};
 };
 
 inline constexpr std::array<Cause, 5> kCauses{{
-    {"sampling", "the randomness of routing itself",
-     "a larger requests_per_gpu shrinks it, and only dispatch = optimal can go below it"},
+    {"sampling", "the randomness of routing itself", "a larger requests_per_gpu shrinks it", "dispatch", "optimal"},
     {"correlation", "tokens of one request picking alike",
      "it grows with tokens_per_request and request_correlation, and a larger requests_per_gpu shrinks it"},
-    {"placement_error", "skew that the placement leaves", "placement = refined and more redundant_slots act on it"},
+    {"placement_error", "skew that the placement leaves", "more redundant_slots act on it", "placement", "refined"},
     {"staleness", "planning on noisy, old or other traffic",
      "a shorter interval, a longer window or a fresher plan_traffic acts on it"},
-    {"dispatch_error", "an uneven split among an expert's copies",
-     "another dispatch rule, such as round_robin, acts on it"},
+    {"dispatch_error", "an uneven split among an expert's copies", "another dispatch rule acts on it"},
 }};
 
 /// What each cause adds. The ratios sum to max_over_mean - 1, and the times to expert_ms less `balanced_ms`.
@@ -30,7 +30,7 @@ struct Explanation {
   double balanced_ms = 0;
 
   /// Which cause matters most and which key acts on it, in one sentence.
-  [[nodiscard]] std::string verdict() const;
+  [[nodiscard]] std::string verdict(const Row& row) const;
 };
 
 /// Samples the points, which get their results, and each of them again with one cause added at a time.

@@ -127,8 +127,11 @@ void fill_times(Row& row, const Times& times) {
 }
 
 double tokens_gained(const Row& row) {
-  if (row.text("phase") == "prefill") return row["tokens_per_gpu"] / row["requests_per_gpu"];
-  return accepted_tokens(row["tokens_per_request"], row["draft_acceptance"]);
+  const double mean_size = row["tokens_per_gpu"] / row["requests_per_gpu"];
+  if (row.text("phase") == "prefill") return mean_size;
+  // Where tokens_per_gpu is no whole number of requests, they are credited with the tokens that were priced.
+  const bool whole = std::round(row["requests_per_gpu"] * row["tokens_per_request"]) == row["tokens_per_gpu"];
+  return accepted_tokens(whole ? row["tokens_per_request"] : mean_size, row["draft_acceptance"]);
 }
 
 void fill_step(Row& row, double rest_ms) {

@@ -73,11 +73,41 @@ void warn_if_outside(const Row& row, const Baseline& baseline, const Row& measur
   }
 }
 
+/// A swept key that the baseline lacks is subtracted as well as added, which cancels it.
+void warn_if_cancelled(const Point& configuration, const Row& first, Notes& notes) {
+  constexpr std::array<std::string_view, 15> kHarmless{"ep",
+                                                       "requests_per_gpu",
+                                                       "steps",
+                                                       "seed",
+                                                       "sampler",
+                                                       "target_se",
+                                                       "stride",
+                                                       "hbm_gb",
+                                                       "reserved_gb",
+                                                       "kv_bytes_per_token",
+                                                       "compute_efficiency",
+                                                       "memory_efficiency",
+                                                       "layer_latency_us",
+                                                       "overlap",
+                                                       "exchange"};
+  for (const Field key : all_keys()) {
+    if (!configuration.was_given(key) || same_value(configuration.row[key], first[key]) ||
+        is_one_of(key->name, kHarmless))
+      continue;
+    notes.warn(
+        fmt::format("the baseline {0} has no {1} column, so it is taken to be measured at every {1}, which cancels "
+                    "its effect on "
+                    "step_ms; add the column",
+                    printable(first.text("baseline")), key->name));
+  }
+}
+
 }  // namespace
 
 Study::Study(std::vector<Point> resolved, Inputs& inputs)
     : points(std::move(resolved)), leans_on_(points.size(), {-1, -1}) {
   std::unordered_map<std::string, int> known;
+  std::unordered_map<std::string, int> first_of;  // each baseline's configurations
   Notes outside;
   for (size_t i = 0; i < points.size(); ++i) {
     const Row& row = points[i].row;
@@ -98,7 +128,9 @@ Study::Study(std::vector<Point> resolved, Inputs& inputs)
                                  ? tokens_gained(configuration.row) * 1e3 / baseline.user_tokens_per_s[knot]
                                  : baseline.step_ms[knot]);
       configuration.index = std::ssize(baseline_points);
+      const int earliest = first_of.try_emplace(row.text("baseline"), entry->second).first->second;
       baseline_points.push_back(std::move(configuration));
+      warn_if_cancelled(baseline_points.back(), baseline_points[earliest].row, outside);
     }
   }
   warnings = outside.all();

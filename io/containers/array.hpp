@@ -28,6 +28,7 @@ struct Array {
   Dtype dtype = Dtype::kF64;
   bool big_endian = false;
   bool headerless = false;  ///< the file gave no shape, so it is flat
+  bool by_record = false;   ///< its first axis runs over a list of objects
   std::string ragged;       ///< where its rows first differ in length, if they do
   std::string problem;      ///< why it cannot be used, which matters only if it is wanted
 

@@ -205,6 +205,7 @@ Contents Flattener::finish() && {
       const auto base = static_cast<int64_t>(span[0]);
       const auto records = static_cast<int64_t>(span[span.size() - 1]) + 1 - base;
       contents.arrays.push_back(shaper.take(node.path, count, base, records));
+      contents.arrays.back().by_record = true;
     }
   }
   return contents;

@@ -19,6 +19,20 @@ std::pair<std::string, std::vector<int64_t>> take_numbers(std::string_view name)
   return parts;
 }
 
+/// Which of a pattern's numbers the word before it calls a layer, or SIZE_MAX.
+size_t named_layer(std::string_view pattern) {
+  const auto parts = split(pattern, '#');
+  for (size_t i = 0; i + 1 < parts.size(); ++i) {
+    const std::string_view before = parts[i].substr(0, parts[i].find_last_not_of("_/.") + 1);
+    const auto ends = [&](std::string_view word) { return before.ends_with(word); };
+    if (before.substr(before.find_last_of("_/.") + 1) == "l" ||
+        std::ranges::any_of(std::array{"layer", "layers", "layer_id", "layer_idx", "block", "blocks"}, ends)) {
+      return i;
+    }
+  }
+  return SIZE_MAX;
+}
+
 std::vector<Array> rows_from_numbers(const Contents& contents) {
   std::map<std::string, std::map<int64_t, double>> rows;
   int64_t width = 0;
@@ -59,6 +73,8 @@ std::pair<int64_t, std::optional<int64_t>> Family::coordinates(const Member& mem
           axes.size() > 1 ? std::optional(member.numbers[axes[axes.size() - 2]]) : std::nullopt};
 }
 
+bool Family::names_layers() const { return named_layer(pattern) != SIZE_MAX; }
+
 std::vector<Family> find_families(const Contents& contents) {
   std::map<std::pair<std::string, int>, Family> found;
   const std::vector<Array> made = rows_from_numbers(contents);
@@ -77,12 +93,19 @@ std::vector<Family> find_families(const Contents& contents) {
     // A name may itself hold a `#`, so members with another count of numbers are strangers.
     const size_t count = family.members[0].numbers.size();
     std::erase_if(family.members, [&](const Family::Member& member) { return member.numbers.size() != count; });
+    const size_t layer = named_layer(family.pattern);
+    const bool has_layer = layer < count;
+    for (Family::Member& member : family.members) {
+      auto& numbers = member.numbers;
+      if (has_layer) std::rotate(numbers.begin() + layer, numbers.begin() + layer + 1, numbers.end());
+    }
     std::ranges::stable_sort(family.members, {}, &Family::Member::numbers);
     for (size_t axis = 0; axis < count; ++axis) {
       const auto differs = [&](const Family::Member& member) {
         return member.numbers[axis] != family.members[0].numbers[axis];
       };
-      if (count == 1 || family.pattern == "#_#" || std::ranges::any_of(family.members, differs))
+      if (count == 1 || family.pattern == "#_#" || (has_layer && axis + 1 == count) ||
+          std::ranges::any_of(family.members, differs))
         family.axes.push_back(axis);
     }
     families.push_back(std::move(family));

@@ -213,7 +213,10 @@ class CountAdder {
       refuse("{} has more than the {} counts allowed in a row", array.title(), kMaxSlots);
     const auto [number, outer] = family_->coordinates(member);
     const bool numbered = !family_->axes.empty();
-    if (array.rank() == 1) return add_row(outer, number, row_of(array.with_axis(0), 0));
+    if (array.rank() == 1 && numbered && (family_->mentions("expert_#") || family_->mentions("expert#")))
+      return add_expert(array, number);
+    const bool of_ranks = family_->mentions("rank") && !family_->mentions("step") && !family_->mentions("#_#");
+    if (array.rank() == 1) return add_row(of_ranks ? std::nullopt : outer, number, row_of(array.with_axis(0), 0));
     if (array.rank() == 2 && numbered && family_->mentions("layer")) {
       for (int64_t step = 0; step < array.shape[0]; ++step) add_row(step, number, row_of(array, step));
     } else if (array.rank() == 2) {
@@ -232,6 +235,16 @@ class CountAdder {
     std::vector<double> values(matrix.shape[1]);
     if (!values.empty()) matrix.read(row * matrix.strides[0], values);
     return values;
+  }
+
+  /// From one expert's count in each layer.
+  void add_expert(const Array& counts, int64_t expert) {
+    if (family_->axes.size() > 1 || expert >= kMaxExperts) {
+      refuse("{} is named after an expert, but is not one expert's count in each layer", counts.title());
+    }
+    for (int64_t layer = 0; layer < counts.size(); ++layer)
+      sheet_->add(std::nullopt, layer_number(static_cast<double>(layer)), static_cast<int>(expert),
+                  counts.at(layer));
   }
 
   void add_matrix(std::optional<int64_t> step, const Array& matrix) {
@@ -314,8 +327,9 @@ std::string interpret(const Contents& contents, const TrafficHints& hints, Recor
     refuse("several arrays could be the traffic: {}; choose one with traffic_array (--traffic-array NAME)",
            listed(families));
   }
-  for (const Family& family : families) {
-    if (is_picks(family)) {
+  for (const Family& whole : families) {
+    const Family family = cut_by_layer(contents, whole);
+    if (is_picks(whole)) {
       add_picks(contents, family, hints, recording.requests);
       continue;
     }

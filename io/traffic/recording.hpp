@@ -55,7 +55,9 @@ std::optional<std::string> interpret_table(const Contents& contents, const Traff
 bool holds_picks(const Array& array, const TrafficHints& hints);
 /// The column beside `array` that has one of the names, trying them in order.
 const Array* find_column(const Contents& contents, const Array& array, std::span<const std::string_view> names);
+std::span<const std::string_view> layer_column_names();
 std::span<const std::string_view> request_column_names();
+std::span<const std::string_view> step_column_names();
 /// A value that must be a layer's number.
 int32_t layer_number(double value);
 

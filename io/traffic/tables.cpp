@@ -139,10 +139,13 @@ const Array* find_matrix(const Contents& contents, const Array& layer, const Tra
   std::vector<const Array*> found;
   for (const Array& array : contents.arrays) {
     const bool wanted = hints.array.empty() || plain_name(array.leaf()) == plain_name(hints.array);
-    if (wanted && array.rank() == 2 && array.size() > 0 && array.shape[0] == layer.shape[0] &&
-        folder_of(array) == folder_of(layer)) {
-      found.push_back(&array);
+    if (!wanted || array.rank() < 2 || array.size() == 0 || array.shape[0] != layer.shape[0] ||
+        folder_of(array) != folder_of(layer)) {
+      continue;
     }
+    // Each record holds a whole batch, so it is no row of a table.
+    if (array.rank() == 3 && array.by_record && holds_picks(array, hints)) return nullptr;
+    if (array.rank() == 2) found.push_back(&array);
   }
   const auto not_picks = [&](const Array* array) { return !holds_picks(*array, hints); };
   if (!std::ranges::all_of(found, not_picks)) std::erase_if(found, not_picks);
@@ -182,7 +185,9 @@ std::optional<std::string> read_table(const Contents& contents, const Array& lay
 
 }  // namespace
 
+std::span<const std::string_view> layer_column_names() { return kLayer; }
 std::span<const std::string_view> request_column_names() { return kRequest; }
+std::span<const std::string_view> step_column_names() { return kStep; }
 
 int32_t layer_number(double value) {
   if (!(value >= 0 && value < 2 * kMaxLayers) || value != std::floor(value)) {

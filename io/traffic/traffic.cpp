@@ -127,6 +127,16 @@ LoadedTraffic understand_traffic(std::vector<std::pair<std::string, Contents>> f
     refuse("it holds no expert counts and no token trace");
   if (!recording.requests.empty() && !recording.counts.empty())
     refuse("it holds both counts and traces; name one file");
+  const auto lacks_layers = [](const Picks& picks) {
+    return picks.ids.shape[1] == 1 && picks.layer_numbers.empty();
+  };
+  if (files.size() > 1 && hints.layers != 1 && recording.requests.size() > 1 &&
+      std::ranges::all_of(recording.requests, lacks_layers)) {
+    refuse(
+        "each of its files holds one layer's picks, and files' names are not read; if they are layers, save them "
+        "in "
+        "one .npz as layer_0, layer_1 and so on, and if they are requests, give layers = 1");
+  }
   Traffic traffic = recording.requests.empty() ? recording.counts.finish(hints, loaded)
                                                : finish_trace(std::move(recording.requests), hints, loaded);
   check_routable(traffic, LayerNumbers(traffic.layers, loaded.dense_layers));

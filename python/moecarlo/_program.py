@@ -14,17 +14,10 @@ from typing import Any
 
 import pandas as pd
 
+from moecarlo._errors import InputError, ProgramError
 from moecarlo._result import Result
 
 ERROR_MARK = "moecarlo: error: "
-
-
-class ProgramError(RuntimeError):
-    """The program failed, or could not be found."""
-
-
-class InputError(ProgramError, ValueError):
-    """The program refused a key or a file."""
 
 
 def _program() -> str:
@@ -49,7 +42,7 @@ def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool)
         if key in ("force", "dry_run"):
             words += [f"--{key}"] if value else []
         elif value is not None:
-            words.append(f"--{key}={_text(value)}")
+            words += [f"--{key}={text}"] if (text := _text(value)) else [f"--{key}", ""]
     words += [os.path.join(".", file) if _text(file).startswith("-") else _text(file) for file in files]
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     said = ""
@@ -83,6 +76,8 @@ def run(
     Keys and options have their usual names, and a list makes an axis. Without `output`, the file is a temporary one
     that lasts as long as the result. `quiet` hides the progress bar and the notes.
     """
+    if keys.get("dry_run"):
+        raise InputError('a dry run has no result to open; use table("run", dry_run=True, ...)')
     folder = tempfile.mkdtemp(prefix="moecarlo-") if output is None else None
     path = Path(folder, "result.h5") if folder is not None else Path(_text(output))
     try:

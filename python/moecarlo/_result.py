@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from moecarlo._errors import InputError
+
 FORMAT_VERSION = 1
 
 
@@ -23,12 +25,12 @@ class Result:
         try:
             self._file = h5py.File(self.path, "r")
         except OSError as error:
-            raise ValueError(f"{self.path} is damaged, or is not a moecarlo result file: {error}") from error
+            raise InputError(f"{self.path} is damaged, or is not a moecarlo result file: {error}") from error
         if self._file.attrs.get("format") != "moecarlo":
-            raise ValueError(f"{self.path} is not a moecarlo result file")
+            raise InputError(f"{self.path} is not a moecarlo result file")
         version = self._file.attrs["format_version"]
         if version > FORMAT_VERSION:
-            raise ValueError(f"{self.path} has format_version {version}, from a newer moecarlo; upgrade this package")
+            raise InputError(f"{self.path} has format_version {version}, from a newer moecarlo; upgrade this package")
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -54,7 +56,7 @@ class Result:
         """One point's samples, chosen by index or by keys, and read only when used. `stage` may be "drafter"."""
         number = self._find(index, keys)
         if stage not in ("main", "drafter"):
-            raise ValueError(f"stage = {stage!r} is not allowed; it must be 'main' or 'drafter'")
+            raise InputError(f"stage = {stage!r} is not allowed; it must be 'main' or 'drafter'")
         group = f"points/{number}" + ("/drafter" if stage == "drafter" else "")
         if group not in self._file:
             raise KeyError(f"point {number} has no drafter")

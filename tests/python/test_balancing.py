@@ -116,3 +116,10 @@ def test_refined_with_optimal_dispatch_nearly_removes_the_imbalance():
     words = "--model deepseek-v4.1-flash --routing lognormal --ep 64 --redundant-slots 64 --tokens-per-gpu 240"
     assert row(f"run {words}")["max_over_mean"] == approx(1.065, abs=0.002)
     assert row(f"run {words} --layers 10 --placement refined --dispatch optimal")["max_over_mean"] <= 1.010
+
+
+def test_advice_and_notes_fit_the_point():
+    keys = "--experts 8 --top-k 2 --ep 8 --tokens-per-gpu 64 --skew 1 --steps 50"
+    assert "skew does nothing" in succeeds(f"run {keys}").stderr
+    linear, refined = column(f"explain {keys} --routing zipf --placement linear,refined", "verdict")
+    assert "placement = refined" in linear and "placement = refined" not in refined

@@ -36,7 +36,7 @@ def test_errors_are_raised_with_their_message(monkeypatch):
     with pytest.raises(moecarlo.InputError, match="ep = 0 is not allowed"):
         moecarlo.run(ep=0, requests_per_gpu=1, **KEYS)
     Path("x.h5").write_text("no")
-    with pytest.raises(ValueError, match="not a moecarlo result"):
+    with pytest.raises(moecarlo.InputError, match="not a moecarlo result"):
         moecarlo.open("x.h5")
     monkeypatch.setenv("MOECARLO_PROGRAM", "nowhere")
     with pytest.raises(moecarlo.ProgramError, match="PATH"):

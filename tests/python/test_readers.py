@@ -88,6 +88,17 @@ COUNT_FILES = {
     "json by expert": json.dumps({i: dict(enumerate(line)) for i, line in enumerate(COUNTS.tolist())}),
     "json records": json.dumps([{"Expert": e, "Layer": i, "Load": int(n)} for (i, e), n in np.ndenumerate(COUNTS)]),
     "jsonl rows": jsonl({"layer": i, "hist": line} for i, line in enumerate(COUNTS.tolist())),
+    "layer, then step": lambda file: np.savez(file, **{f"layer{i}_step{s}": HALVES[s][i] for i, s in np.ndindex(3, 2)}),
+    "layer, then rank": lambda file: np.savez(file, **{f"L{i}.rank{s}": HALVES[s][i] for i, s in np.ndindex(3, 2)}),
+    "json by layer and step": json.dumps(
+        {f"layer_{i}": {f"step_{s}": HALVES[s][i].tolist() for s in range(2)} for i in range(3)}
+    ),
+    "json by expert and layer": json.dumps(
+        {f"expert_{e}": {f"layer_{i}": n for i, n in enumerate(line)} for e, line in enumerate(COUNTS.T.tolist())}
+    ),
+    "tensor records": lambda file: save_pt(
+        file, [{"step": s, "layer": i, "counts": HALVES[s][i]} for i, s in np.ndindex(3, 2)]
+    ),
     "wide": CLEAN,
     "no header": csv(None, COUNTS),
     "savetxt": lambda file: np.savetxt(file, COUNTS),
@@ -104,7 +115,23 @@ COUNT_FILES = {
     "decimal commas": "\ufeff" + csv(WIDE, [[i, *(f"{n},0" for n in line)] for i, line in enumerate(COUNTS)], ";"),
 }
 VISITS = [[pick, 0.5, layer, token] for (token, layer, _), pick in np.ndenumerate(TRACE)]
+BATCHES = [TRACE[:3], TRACE[3:100], TRACE[100:]]
 TRACE_FILES = {
+    "jsonl by step and layer": jsonl(
+        {"step": s, "layer": i, "topk_ids": BATCHES[s][:, i].tolist(), "tokens": [7] * len(BATCHES[s])}
+        for s, i in np.ndindex(3, 3)
+    ),
+    "jsonl of as many tokens as layers": jsonl(
+        {"layer": i, "experts": TRACE[3 * s : 3 * s + 3, i].tolist()} for i, s in np.ndindex(3, 100)
+    ),
+    "tensor records": lambda file: save_pt(
+        file, [{"layer_id": i, "topk_ids": BATCHES[s][:, i]} for s, i in np.ndindex(3, 3)]
+    ),
+    "json requests by layer": json.dumps([{i: batch[:, i].tolist() for i in range(3)} for batch in BATCHES]),
+    "batches by layer": lambda file: np.savez(file, **{f"layer_{i}": TRACE[:, i].reshape(6, 50, 2) for i in range(3)}),
+    "layer, then request": lambda file: np.savez(
+        file, **{f"layer{i}_req{s}": BATCHES[s][:, i] for i, s in np.ndindex(3, 3)}
+    ),
     "vllm": npy(DENSE_TRACE.astype("uint8")),
     "padded": npy(np.concatenate([TRACE, np.full((5, 3, 2), -1), [[[1, 2], [3, 4], [-1, -1]]]]).astype("int16")),
     "layer-major": npy(TRACE.transpose(1, 0, 2)),
@@ -192,7 +219,7 @@ def test_skew_gives_back_the_lognormal_that_made_the_counts():
     assert rows("inspect t --top-k 8")[0]["skew"] == pytest.approx(0.7, abs=0.02)
 
 
-@pytest.mark.parametrize("layout", ["sglang stat", "sglang per_pass", "trtllm"])
+@pytest.mark.parametrize("layout", ["sglang stat", "sglang per_pass", "trtllm", "layer, then step", "tensor records"])
 def test_a_series_is_replayed_in_order(layout):
     save(COUNT_FILES[layout])
     point = row("run --traffic t --top-k 2 --ep 2 --routing replay --placement linear --record slots -o r.h5")
@@ -214,6 +241,12 @@ def test_counts_of_slots_need_their_placement():
     layers = "".join(f"  {layer}: {SLOT_MAP[0].tolist()}\n" for layer in (1, 2, 3))
     Path("p.yaml").write_text(f"num_slots: 18\ninitial_global_assignments:\n{layers}")
     assert_popularity("--traffic-placement p.yaml")
+
+
+def test_a_file_for_each_layer_is_not_taken_for_requests():
+    save({f"layer_{i}.npy": npy(TRACE[:, i]) for i in range(3)})
+    refused(f"{RUN} --top-k 2", "one .npz", "layers = 1")
+    assert rows("inspect t --top-k 2 --layers 1")[0]["requests"] == 3
 
 
 def test_two_arrays_that_fit_are_both_named():

@@ -158,3 +158,17 @@ def test_plan():
     assert costs == sorted(costs)
     refused(f"{words} --min-user-speed 10", "--baseline")
     assert column(f"plan {FLASH} --ep 32,16 --requests-per-gpu 999 --routing balanced --steps 1", "ep") == [16, 32]
+
+
+def test_throughput_counts_only_the_tokens_that_were_priced():
+    keys = "--model deepseek-v3 --ep 32 --tokens-per-gpu 6,8,9 --tokens-per-request 4 --rest-ms 10 --draft-acceptance 1"
+    for point in rows(f"roofline {keys}"):
+        assert point["gpu_tokens_per_s"] == approx(point["tokens_per_gpu"] * 1e3 / point["step_ms"])
+
+
+def test_a_swept_key_that_the_baseline_lacks_is_named():
+    keys = "roofline --model deepseek-v3 --baseline b.csv --ep 16,32 --requests-per-gpu 8,64 --redundant-slots 0,32"
+    Path("b.csv").write_text("ep,requests_per_gpu,step_ms\n32,8,45\n32,64,80\n")
+    assert succeeds(keys).stderr.count("has no") == 1 and "no redundant_slots column" in succeeds(keys).stderr
+    Path("b.csv").write_text("ep,redundant_slots,requests_per_gpu,step_ms\n32,0,8,45\n32,0,64,80\n")
+    assert "has no" not in succeeds(keys).stderr
