@@ -74,13 +74,13 @@ Buffer read_bytes(const fs::path& path, size_t limit, bool only_start) {
   const size_t piece = std::min(limit, kPieceBytes);
   const bool too_long = !only_start && gzdirect(file.get()) == 1 && fs::file_size(path) > limit;
   Buffer bytes;
-  for (int got = 1; got > 0 && !too_long && bytes.size() <= limit;) {
+  int status = Z_OK;
+  for (int got = 1; got > 0 && status == Z_OK && !too_long && bytes.size() <= limit;) {
     const size_t before = bytes.size();
     got = gzread(file.get(), bytes.extend(piece), static_cast<unsigned>(piece));
     bytes.resize(before + std::max(got, 0));
+    gzerror(file.get(), &status);  // each time, since zlib 1.3.2 forgets a cut stream at the next read
   }
-  int status = Z_OK;
-  gzerror(file.get(), &status);
   if (status != Z_OK) {
     refuse("cannot read {}: {}", quote(path.string()),
            status == Z_ERRNO ? std::generic_category().message(errno) : "its gzip data is damaged or cut short");

@@ -15,8 +15,8 @@ constexpr auto words(Words... each) {
 
 constexpr auto kLayer = words("layer", "layer_id", "layer_idx", "layer_index", "layer_num", "layer_number",
                               "moe_layer", "moe_layer_id", "block", "il");
-constexpr auto kExpert =
-    words("expert", "expert_id", "expert_idx", "expert_index", "logical_expert_id", "logical_expert", "eid");
+constexpr auto kExpert = words("expert", "expert_id", "expert_idx", "expert_index", "logical_expert_id",
+                               "logical_expert", "global_expert_id", "eid");
 constexpr auto kCount =
     words("count", "counts", "load", "visits", "hits", "tokens", "num_tokens", "n_tokens", "token_count",
           "activations", "activation_count", "frequency", "freq", "total", "n", "value");
