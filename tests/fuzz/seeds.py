@@ -27,6 +27,11 @@ traffic = [
     csv(["layer", *(f"e{e}" for e in range(8))], [[layer, *counts[layer]] for layer in range(2)], ";"),
     csv(["step", "layer_id", "expert_id", "count"], [[0, *at, count] for at, count in np.ndenumerate(counts)]),
     csv(["token", "layer", "expert"], [[*at[:2], pick] for at, pick in np.ndenumerate(trace)]),
+    jsonl({"step": s, "layer": i, "topk_ids": trace[s::2, i].tolist()} for s, i in np.ndindex(2, 2)),
+    jsonl({"layer": i, "experts": b64(npy(trace[:, i].astype("u1")))} for i in range(2)),
+    json.dumps([{f"layer_{i}": trace[s::2, i].tolist() for i in range(2)} for s in range(2)]),
+    json.dumps({f"expert_{e}": counts[:, e].tolist() for e in range(8)}),
+    json.dumps({f"layer{i}_step{s}": counts[i].tolist() for i, s in np.ndindex(2, 2)}),
 ]
 ascend = {"layer_id": 0, "device_count": 1, "device_list": [{"device_id": 0, "device_expert": [0, 1, 2, 3]}]}
 passes = {"records": [{"forward_pass_id": 1, "global_physical_count": counts}], "last_physical_to_logical_map": counts}
