@@ -5,6 +5,7 @@
 
 #include <cstdint>
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 // clang-format off
 #if __has_include(<toml++/impl/preprocessor.hpp>)
 #include <toml++/impl/preprocessor.hpp>
@@ -24,3 +25,4 @@
 #define TOML_ASSERT_ASSUME(condition) static_cast<void>(0)
 #include <toml++/toml.h>
 // clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
