@@ -17,6 +17,7 @@ if(MOECARLO_SANITIZE)
   target_link_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE})
 endif()
 
+set(CMAKE_OPTIMIZE_DEPENDENCIES ON)  # so that Make compiles the layers side by side
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
