@@ -13,7 +13,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
 endif()
 if(MOECARLO_SANITIZE)
   target_compile_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE} -fno-sanitize-recover=all
-                         -D_GLIBCXX_ASSERTIONS $<$<BOOL:${MOECARLO_FUZZ}>:-fsanitize=fuzzer-no-link>)
+                         -D_GLIBCXX_ASSERTIONS)
   target_link_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE})
 endif()
 

@@ -1,6 +1,9 @@
 moecarlo_layer(io moecarlo_analysis HDF5::HDF5 ${HDF5_HL_LIBRARIES} nlohmann_json::nlohmann_json ZLIB::ZLIB
                PkgConfig::MOECARLO_FORMATS)
 target_include_directories(moecarlo_io SYSTEM PRIVATE ${MOECARLO_TOML_INCLUDE} ${MOECARLO_XXHASH_INCLUDE})
+if(MOECARLO_FUZZ)
+  target_compile_options(moecarlo_io PRIVATE -fsanitize=fuzzer-no-link)
+endif()
 
 # The presets are compiled in, so that they work wherever the program is installed or moved.
 set(preset_rows "")
