@@ -1,0 +1,90 @@
+"""What was written against release 0.1.0, or by it, keeps working."""
+
+import json
+import shutil
+
+import h5py
+import numpy as np
+import pytest
+from harness import ROOT, contents, rows, succeeds
+from pytest import approx
+
+import moecarlo
+
+RELEASE = ROOT / "tests" / "data" / "release-0.1.0"
+# These commands list things, and may list more than they did. Their rows are matched by this column.
+LISTED_BY = {"keys": "name", "presets": "name", "validate": "figure"}
+
+
+@pytest.fixture(autouse=True)
+def released_files(scratch_folder):
+    shutil.copytree(RELEASE, ".", dirs_exist_ok=True)
+
+
+def pinned_outputs():
+    for path in sorted((RELEASE / "outputs").glob("*.json")):
+        yield pytest.param(path, id=path.stem, marks=[pytest.mark.release_only] * (path.stem == "validate"))
+
+
+@pytest.mark.parametrize("path", pinned_outputs())
+def test_a_command_prints_what_it_did(path):
+    pinned = json.loads(path.read_text())
+    printed = rows(pinned["command"])
+    if name := LISTED_BY.get(path.stem):
+        by_name = {one[name]: one for one in printed}
+        printed = [by_name[value] for value in pinned["columns"][name]]
+    for column, expected in pinned["columns"].items():
+        found = [one[column] for one in printed]
+        if expected == "any text":
+            assert any(isinstance(text, str) for text in found)
+            continue
+        if column == "default":  # only constant defaults are pinned; the others are prose
+            found = [value if wanted is not None else None for value, wanted in zip(found, expected, strict=True)]
+        assert found == approx(expected, rel=1e-6, abs=1e-7), column
+
+
+def ids_of(path):
+    with h5py.File(path) as file:
+        points = [json.loads(point.attrs["provenance"])["samples_id"] for point in file["points"].values()]
+        return json.loads(file.attrs["provenance"])["sweep_id"], points
+
+
+def assert_keeps_the_samples(path):
+    old, new = contents(RELEASE / "sweep.h5"), contents(path)
+    for name in old:
+        if name.startswith("/points/"):
+            np.testing.assert_allclose(new[name], old[name], err_msg=name)
+
+
+def test_points_keep_their_ids():
+    succeeds("run sweep.toml -o new.h5")
+    assert ids_of("new.h5") == ids_of("sweep.h5")
+
+
+def test_a_result_opens_whole_in_python():
+    stored = contents("sweep.h5")
+    with moecarlo.open("sweep.h5") as result:
+        assert result.summary["weight_format"].tolist() == ["fp8", "bf16", "fp8"]
+        assert {f"/summary/{name}" for name in ["point", *result.summary]} == {
+            name for name in stored if name.startswith("/summary/")
+        }
+        assert result.baseline["step_ms"].tolist() == approx([3] * len(result.baseline)) and result.notes
+        for name, array in result.point(2, stage="drafter").variables.items():
+            np.testing.assert_equal(array.values, stored[f"/points/2/drafter/{name}"])
+
+
+def test_a_result_is_run_again_and_extended_without_force():
+    assert "of 3 points from an earlier run, and sampled 0" in succeeds("run sweep.toml").stderr
+    assert_keeps_the_samples("sweep.h5")
+    shutil.copy(RELEASE / "sweep.h5", "sweep.h5")
+    with open("sweep.toml", "a") as sweep:
+        sweep.write("\n[[case]]\nseed = 1\n")
+    assert "of 3 points from an earlier run, and sampled 1" in succeeds("run sweep.toml").stderr
+    assert_keeps_the_samples("sweep.h5")
+
+
+def test_shards_merge_with_each_other_and_with_new_ones():
+    succeeds("merge sweep.0-of-2.h5 sweep.1-of-2.h5 -o merged.h5")
+    assert_keeps_the_samples("merged.h5")
+    succeeds("run sweep.toml --shard 1/2 -o new.h5")
+    assert len(rows("merge sweep.0-of-2.h5 new.h5 -o mixed.h5")) == 3
