@@ -79,11 +79,11 @@ set_up() {
   export PYTHONPATH=$PWD/python
 }
 
-# build PRESET TARGET [CMAKE OPTIONS...]
+# build PRESET "TARGET..." [CMAKE OPTIONS...]
 build() {
   local preset=$1 target=$2
   shift 2
   say "Building $target; the first time takes a few minutes"
   cmake --preset "$preset" "$@" >/dev/null
-  cmake --build --preset "$preset" --target "$target" --parallel "$jobs" | { grep -v '^\[' || true; } >&2
+  cmake --build --preset "$preset" --target $target --parallel "$jobs" | { grep -v '^\[' || true; } >&2
 }
