@@ -39,11 +39,15 @@ function(moecarlo_unify target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${MOECARLO_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
+add_custom_target(moecarlo_check_layers VERBATIM COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P
+                  ${CMAKE_CURRENT_LIST_DIR}/check_layers.cmake)
+
 # A layer is a static library of every source file in its folder.
 function(moecarlo_layer name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "/interface\\.cpp$")
   add_library(moecarlo_${name} STATIC ${sources})
   target_link_libraries(moecarlo_${name} PUBLIC moecarlo_options ${ARGN})
+  add_dependencies(moecarlo_${name} moecarlo_check_layers)
   moecarlo_unify(moecarlo_${name})
 endfunction()
