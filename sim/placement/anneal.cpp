@@ -11,6 +11,23 @@
 namespace moecarlo {
 namespace {
 
+// The schedule. Each stage is cooler than the last and its maximum sharper, both by a constant factor. Temperatures
+// are in units of the mean GPU's term in the sum.
+constexpr int kStages = 30;
+constexpr double kFirstTemperature = 0.3;
+constexpr double kFirstTemperatureWithFewSlots = 2;
+constexpr double kLastOverFirstTemperature = 2e-4;
+/// A soft maximum at first lets every GPU steer the search, and not only the busiest.
+constexpr double kFirstSharpness = 15;
+constexpr int kMostAttempts = 8;
+
+/// A rise of more temperatures than this is taken once in 160,000 times, so no random number is spent on it.
+constexpr double kHopelessRise = 12;
+/// The terms are relative to the peak load, which is found again when their sum leaves this range.
+constexpr double kLeastSum = 0.01;
+constexpr double kMostSum = 1e4;
+constexpr double kLargestExponent = 50;
+
 class Search {
  public:
   Search(const PlanInput& input, const Placement& start)
@@ -47,6 +64,7 @@ class Search {
     rescale(sharpness);
     const int slots = input_->cluster.slots;
     for (int move = 0; move < moves; ++move) {
+      // Of two random slots, the one on the busier GPU.
       int slot = stream.below(slots);
       if (const int other = stream.below(slots); load_[other / per_gpu_] > load_[slot / per_gpu_]) slot = other;
       const int partner = stream.below(slots);
@@ -54,6 +72,7 @@ class Search {
       const int to = placement_[partner];
       const bool spare = slots_of_[from].size() > 1;
       if (from == to || (keep_copies && (spare || slots_of_[to].size() > 1)) || !has_room(slot, to)) continue;
+      // A spare copy is in turn swapped with the partner, or given to the partner's expert.
       const bool swap = !spare || move % 2 == 0;
       if (swap && (slot / per_gpu_ == partner / per_gpu_ || !has_room(partner, from))) continue;
 
@@ -67,7 +86,7 @@ class Search {
       slots_of_[to].swap(to_slots_);
       placement_[slot] = to;
       if (swap) placement_[partner] = from;
-      if (sum_ < 0.01 || sum_ > 1e4) rescale(sharpness);
+      if (sum_ < kLeastSum || sum_ > kMostSum) rescale(sharpness);
     }
   }
 
@@ -99,6 +118,7 @@ class Search {
     const auto& shares = shares_of(expert, slots);
     const double popularity = std::min(1.0, share_[expert] * input_->router.top_k);
     for (size_t i = 0; i < slots.size(); ++i) {
+      // The variance of the slot's visits over their mean.
       const double dispersion = input_->dispatch->evens_out     ? (1 - popularity) * shares[i]
                                 : input_->dispatch->by_origin() ? 1 - popularity
                                                                 : 1 - popularity * shares[i];
@@ -112,7 +132,7 @@ class Search {
   }
 
   [[nodiscard]] double term(int gpu) const {
-    return std::exp(std::clamp(scale_ * (load_[gpu] + change_[gpu] - peak_), -50.0, 50.0));
+    return std::exp(std::clamp(scale_ * (load_[gpu] + change_[gpu] - peak_), -kLargestExponent, kLargestExponent));
   }
 
   /// Metropolis's rule, on the change in the sum relative to its mean term. A refused proposal is forgotten.
@@ -120,7 +140,7 @@ class Search {
     double rise = 0;
     for (const int gpu : touched_) rise += term(gpu) - term_[gpu];
     const double heat = temperature * sum_ / input_->cluster.gpus;
-    if (rise <= 0 || (rise < 12 * heat && stream.uniform() < std::exp(-rise / heat))) return true;
+    if (rise <= 0 || (rise < kHopelessRise * heat && stream.uniform() < std::exp(-rise / heat))) return true;
     forget();
     return false;
   }
@@ -175,8 +195,6 @@ class Search {
 }  // namespace
 
 Placement anneal(const PlanInput& input, std::span<const Placement> starts, int moves, bool keep_copies) {
-  constexpr int kStages = 30;
-
   Placement best;
   double least = 0;
   const auto keep_if_best = [&](Search& search) {
@@ -188,15 +206,15 @@ Placement anneal(const PlanInput& input, std::span<const Placement> starts, int 
     keep_if_best(search);
   }
   Stream stream(StreamKey::of(0, Purpose::kSearch));
-  const int attempts = std::clamp(kFewSlots / input.cluster.slots * 2, 1, 8);
+  const int attempts = std::clamp(kFewSlots / input.cluster.slots * 2, 1, kMostAttempts);
   for (int attempt = 0; attempt < attempts; ++attempt) {
     Search search(input, best);
-    const double soft = std::min(search.sharpness(), 15.0);
-    const double hot = attempts > 1 ? 2 : 0.3;
+    const double soft = std::min(search.sharpness(), kFirstSharpness);
+    const double hot = attempts > 1 ? kFirstTemperatureWithFewSlots : kFirstTemperature;
     for (int stage = 0; stage < kStages; ++stage) {
       const double progress = stage / (kStages - 1.0);
       search.run(moves / kStages / attempts, soft * std::pow(search.sharpness() / soft, progress),
-                 hot * std::pow(2e-4, progress), keep_copies, stream);
+                 hot * std::pow(kLastOverFirstTemperature, progress), keep_copies, stream);
       keep_if_best(search);
     }
   }

@@ -9,6 +9,24 @@
 namespace moecarlo {
 namespace {
 
+/// How long the searches run.
+struct Effort {
+  int rounds_on_copies;
+  int moves_divisor;
+  int trial_blocks;  ///< of kLanes steps each
+};
+constexpr Effort kThorough{20'000, 1, 3};
+/// For one plan of many, under rebalancing.
+constexpr Effort kHurried{2000, 10, 1};
+
+constexpr int kMovesPerSlot = 1500;
+constexpr int kLeastMoves = 60'000;
+constexpr int kMostMoves = 1'500'000;
+/// A linked placement's copies stay put, so its search is this many times shorter.
+constexpr int kLinkedDivisor = 10;
+/// The shares of a GPU's mean load above which an expert is split, one for each linked placement that is tried.
+constexpr std::array kLinkLimits{0.0, 0.3, 0.45, 0.6, 0.75, 0.9};
+
 /// Deals copies in rounds of one to each GPU, the heaviest to the lightest GPU that holds fewest of its expert. An
 /// expert's copies are consecutive, so a legal GPU is always left.
 Placement deal_in_rounds(const PlanInput& input, std::span<const int> copies) {
@@ -44,6 +62,7 @@ bool is_legal(const PlanInput& input, const Placement& placement) {
 /// With few slots, the best numbers of copies can be far from the greedy ones, and changing one spoils the packing.
 /// So this anneals the numbers themselves, and packs afresh for each.
 Placement search_copies(const PlanInput& input, std::vector<int> copies, int rounds) {
+  constexpr double kFirstTemperature = 0.1;  // in units of max/mean; it falls in a line to 0
   const int experts = input.router.experts;
   const auto peak_of = [&](const Placement& placement) {
     return Layout(input.cluster, experts, placement).planned_max_over_mean(input.loads);
@@ -54,12 +73,16 @@ Placement search_copies(const PlanInput& input, std::vector<int> copies, int rou
   double current = least;
   for (int round = 0; round < rounds; ++round) {
     std::vector<int> trial = copies;
-    if (--trial[stream.below(experts)] == 0 ||
-        ++trial[stream.below(experts)] > input.cluster.gpus * copies_allowed_per_gpu(input))
-      continue;
+    const int giver = stream.below(experts);
+    if (--trial[giver] == 0) continue;
+    const int taker = stream.below(experts);
+    if (++trial[taker] > input.cluster.gpus * copies_allowed_per_gpu(input)) continue;
     Placement placement = deal_in_rounds(input, trial);
     const double peak = peak_of(placement);
-    if (peak - current > -0.1 * (1 - static_cast<double>(round) / rounds) * std::log(stream.uniform())) continue;
+    // Metropolis's rule (Kirkpatrick, Gelatt and Vecchi, Science 220, 1983): a rise is taken with the probability
+    // exp(-rise / temperature), which is the chance that -temperature x log(uniform) exceeds it.
+    const double temperature = kFirstTemperature * (1 - static_cast<double>(round) / rounds);
+    if (peak - current > -temperature * std::log(stream.uniform())) continue;
     std::tie(copies, current) = std::pair(std::move(trial), peak);
     if (peak < least) std::tie(best, least) = std::pair(std::move(placement), peak);
   }
@@ -168,20 +191,21 @@ Placement place_refined(const PlanInput& input) {
   if (cluster.gpus == 1) return place_linear(input);
   const std::vector<int> single(input.router.experts, 1);
   const auto copies = replicate(input.loads, single, cluster.slots, cluster.gpus * copies_allowed_per_gpu(input));
+  const Effort& effort = input.hurried ? kHurried : kThorough;
   std::vector<Placement> candidates{deal_in_rounds(input, copies)};
-  if (cluster.slots <= kFewSlots) candidates.push_back(search_copies(input, copies, input.hurried ? 2000 : 20'000));
+  if (cluster.slots <= kFewSlots) candidates.push_back(search_copies(input, copies, effort.rounds_on_copies));
   if (Placement eplb = place_eplb(input); is_legal(input, eplb)) candidates.push_back(std::move(eplb));
-  const int moves = std::clamp(1500 * cluster.slots, 60'000, 1'500'000) / (input.hurried ? 10 : 1);
+  const int moves = std::clamp(kMovesPerSlot * cluster.slots, kLeastMoves, kMostMoves) / effort.moves_divisor;
   candidates.push_back(anneal(input, candidates, moves, false));
   const bool can_link = cluster.slots > input.router.experts && copies_allowed_per_gpu(input) == 1;
   if (!input.dispatch->rebalances || !can_link) return candidates.back();
 
-  for (const double limit : {0.0, 0.3, 0.45, 0.6, 0.75, 0.9}) {
+  for (const double limit : kLinkLimits) {
     if (const auto linked = link_gpus(input, copies_for_links(input, limit))) {
-      candidates.push_back(anneal(input, std::span(&*linked, 1), moves / 10, true));
+      candidates.push_back(anneal(input, std::span(&*linked, 1), moves / kLinkedDivisor, true));
     }
   }
-  Trials trials(input, input.hurried ? 1 : 3);
+  Trials trials(input, effort.trial_blocks);
   std::vector<int64_t> scores(candidates.size());
   std::ranges::transform(candidates, scores.begin(), [&](const Placement& one) { return trials.score(one); });
   return candidates[std::ranges::min_element(scores) - scores.begin()];
