@@ -1,4 +1,5 @@
-#include <boost/beast/core/detail/base64.hpp>
+#include <boost/archive/iterators/binary_from_base64.hpp>
+#include <boost/archive/iterators/transform_width.hpp>
 #include <charconv>
 
 #include "io/containers/containers.hpp"
@@ -27,6 +28,20 @@ std::vector<int64_t> parse_shape(std::string_view text) {
     }
   }
   return shape;
+}
+
+/// Takes text without its padding. Returns false if it is not base64.
+bool append_base64(std::string_view text, Buffer& bytes) {
+  namespace iterators = boost::archive::iterators;
+  using Decoder = iterators::transform_width<iterators::binary_from_base64<const char*>, 8, 6>;
+  if (text.find('=') != std::string_view::npos) return false;
+  const size_t size = text.size() * 6 / 8;
+  try {
+    std::copy_n(Decoder(text.data()), size, bytes.extend(size));
+  } catch (const iterators::dataflow_exception&) {
+    return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -78,13 +93,8 @@ std::optional<Array> parse_base64(std::string_view text, bool allow_raw) {
   if (!is_npy && text.find("AA") == std::string_view::npos && text.find("//") == std::string_view::npos)
     return std::nullopt;
   Buffer bytes;
-  for (std::string_view line : split(text, '\n')) {
-    line = line.substr(0, line.find_last_not_of('=') + 1);
-    const size_t before = bytes.size();
-    const auto [written, read] =
-        boost::beast::detail::base64::decode(bytes.extend(line.size()), line.data(), line.size());
-    if (read != line.size()) return std::nullopt;
-    bytes.resize(before + written);
+  for (const std::string_view line : split(text, '\n')) {
+    if (!append_base64(line.substr(0, line.find_last_not_of('=') + 1), bytes)) return std::nullopt;
   }
   if (is_npy) return parse_npy(std::move(bytes), "");
   const bool whole = bytes.size() % 4 == 0;

@@ -5,6 +5,8 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <boost/endian/conversion.hpp>
+#include <boost/locale/encoding_utf.hpp>
 #include <fstream>
 #include <memory>
 #include <vector>
@@ -27,27 +29,27 @@ void check_regular(const fs::path& path) {
   }
 }
 
-void append_utf8(Buffer& text, uint32_t code) {
-  const unsigned extra = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  char* out = text.extend(extra + 1);
-  out[0] = static_cast<char>(extra == 0 ? code : (0xFF80U >> extra) | code >> (6 * extra));
-  for (unsigned i = 1; i <= extra; ++i) out[i] = static_cast<char>(0x80U | (code >> (6 * (extra - i)) & 0x3FU));
+template <class Unit>
+Buffer to_utf8(const std::basic_string<Unit>& units) {
+  try {
+    return Buffer(boost::locale::conv::utf_to_utf<char>(units, boost::locale::conv::stop));
+  } catch (const boost::locale::conv::conversion_error&) {
+    refuse("it holds binary data, or UTF-16 text that is damaged");
+  }
 }
 
 Buffer from_utf16(std::string_view bytes, bool big_endian) {
   if (bytes.size() % 2 != 0) refuse("the UTF-16 text ends in the middle of a character; the file is cut short");
-  const auto unit = [&](size_t at) -> uint32_t {
-    return static_cast<unsigned char>(bytes[at + (big_endian ? 0 : 1)]) * 256U +
-           static_cast<unsigned char>(bytes[at + (big_endian ? 1 : 0)]);
-  };
-  Buffer text;
-  for (size_t at = 0; at < bytes.size(); at += 2) {
-    uint32_t code = unit(at);
-    if (code >> 10U == 0x36 && at + 2 < bytes.size())
-      code = 0x10000 + ((code & 0x3FFU) << 10U | (unit(at += 2) & 0x3FFU));
-    append_utf8(text, code);
-  }
-  return text;
+  std::u16string units(bytes.size() / 2, 0);
+  std::memcpy(units.data(), bytes.data(), bytes.size());
+  if (big_endian) std::ranges::transform(units, units.begin(), boost::endian::endian_reverse<char16_t>);
+  return to_utf8(units);
+}
+
+/// Each byte is its own code point.
+Buffer from_latin1(std::string_view bytes) {
+  const auto* codes = reinterpret_cast<const unsigned char*>(bytes.data());
+  return to_utf8(std::u16string(codes, codes + bytes.size()));
 }
 
 std::string hex(XXH128_hash_t hash) { return fmt::format("{:016x}{:016x}", hash.high64, hash.low64); }
@@ -102,11 +104,8 @@ Buffer decode_text(Buffer bytes) {
   const bool big_endian = raw.starts_with("\xFE\xFF") || (raw.size() > 1 && raw[0] == 0 && raw[1] != 0);
   if (big_endian || raw.starts_with("\xFF\xFE") || (raw.size() > 1 && raw[0] != 0 && raw[1] == 0)) {
     bytes = from_utf16(raw, big_endian);
-  } else if (const auto head = raw.substr(0, raw.size() > kSmallFileBytes ? 0 : raw.size());
-             valid_utf8(head) != head) {
-    Buffer converted;
-    for (const char c : raw) append_utf8(converted, static_cast<unsigned char>(c));
-    bytes = std::move(converted);
+  } else if (raw.size() <= kSmallFileBytes && valid_utf8(raw) != raw) {
+    bytes = from_latin1(raw);
   }
   const std::string_view text = bytes.view();
   if (text.find('\0') != std::string_view::npos)

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <boost/locale/utf.hpp>
 #include <charconv>
 #include <numeric>
 #include <utility>
@@ -20,21 +21,6 @@ size_t edit_distance(std::string_view a, std::string_view b) {
     }
   }
   return row.back();
-}
-
-/// The length of the UTF-8 sequence at the start of `text`, or 0 if it is not valid.
-size_t sequence_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U; };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return 1;
-  if (lead < 0xC2 || lead > 0xF4) return 0;
-  const size_t length = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xC0U) != 0x80) return 0;
-  }
-  const unsigned start = lead << 8U | byte(1);
-  const bool overlong = (lead == 0xE0 && start < 0xE0A0) || (lead == 0xF0 && start < 0xF090);
-  return overlong || (lead == 0xED && start >= 0xEDA0) || start >= 0xF490 ? 0 : length;
 }
 
 }  // namespace
@@ -85,11 +71,13 @@ std::optional<std::pair<std::string_view, int64_t>> split_label(std::string_view
 }
 
 std::string valid_utf8(std::string_view text) {
-  std::string result;
-  while (!text.empty()) {
-    const size_t length = sequence_length(text);
-    result += length > 0 ? text.substr(0, length) : "?";
-    text.remove_prefix(std::max<size_t>(length, 1));
+  namespace utf = boost::locale::utf;
+  std::string result(text);
+  for (auto at = result.begin(); at != result.end();) {
+    const auto start = at;
+    if (utf::is_valid_codepoint(utf::utf_traits<char>::decode(at, result.end()))) continue;
+    *start = '?';
+    at = start + 1;
   }
   return result;
 }
