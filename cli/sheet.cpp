@@ -1,25 +1,17 @@
 #include "cli/sheet.hpp"
 
 #include "io/text/csv.hpp"
+#include "io/text/json.hpp"
 #include "io/text/words.hpp"
 
 namespace moecarlo {
 namespace {
 
-std::string json_text(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : valid_utf8(text)) {
-    if (c == '"' || c == '\\') quoted += '\\';
-    quoted += static_cast<unsigned char>(c) < ' ' ? fmt::format("\\u{:04x}", int{c}) : std::string(1, c);
-  }
-  return quoted + '"';
-}
-
 void append_exact(std::string& line, Format format, Type type, double value) {
   if (!std::isfinite(value)) {
     line += format == Format::kJson ? "null" : "";
-  } else if (type >= Type::kChoice) {
-    line += format == Format::kJson ? json_text(interned(value)) : csv_text(interned(value));
+  } else if (is_text(type)) {
+    line += format == Format::kJson ? json_string(interned(value)) : csv_text(interned(value));
   } else {
     line += to_text(type, value);
   }
@@ -99,7 +91,7 @@ void Sheet::print_table() const {
     for (size_t i = 0; i < shown_.size(); ++i) {
       const std::string text = cell(row, i);
       const std::string padding(widths[i] - width_of(text), ' ');
-      line += (i > 0 ? "  " : "") + (columns_[shown_[i]].type >= Type::kChoice ? text + padding : padding + text);
+      line += (i > 0 ? "  " : "") + (is_text(columns_[shown_[i]].type) ? text + padding : padding + text);
     }
     emit(line.substr(0, line.find_last_not_of(' ') + 1) + "\n");
   }

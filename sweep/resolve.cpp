@@ -166,7 +166,7 @@ std::string hash_keys(const Row& row, Role role, std::string text,
       continue;
     text.append(key->name)
         .append("=")
-        .append(key->type >= Type::kPath ? file_id(key) : to_text(key->type, row[key]))
+        .append(names_file(key->type) ? file_id(key) : to_text(key->type, row[key]))
         .append("\n");
   }
   return digest(text);

@@ -75,7 +75,7 @@ void Row::overlay(const Row& other) {
 }
 
 std::string to_text(Type type, double value) {
-  if (type >= Type::kChoice) return interned(value);
+  if (is_text(type)) return interned(value);
   if (std::isnan(value)) return "";
   if (type == Type::kBoolean) return value != 0 ? "true" : "false";
   return type == Type::kInteger ? fmt::format("{:.0f}", value) : fmt::format("{}", value);

@@ -15,6 +15,11 @@ namespace moecarlo {
 enum class Type : uint8_t { kInteger, kReal, kBoolean, kChoice, kText, kPath, kPresetOrPath };
 enum class Role : uint8_t { kSampling, kTime, kResult };
 
+/// Whether a value names a file, or a preset that stands for one.
+constexpr bool names_file(Type type) { return type == Type::kPath || type == Type::kPresetOrPath; }
+constexpr bool is_text(Type type) { return type == Type::kChoice || type == Type::kText || names_file(type); }
+constexpr bool is_number(Type type) { return type == Type::kInteger || type == Type::kReal; }
+
 struct FieldInfo {
   std::string_view name;
   Role role = Role::kResult;
@@ -29,7 +34,7 @@ struct FieldInfo {
   bool of_model = false;
   bool of_hardware = false;
 
-  [[nodiscard]] constexpr bool is_text() const { return type >= Type::kChoice; }
+  [[nodiscard]] constexpr bool is_text() const { return moecarlo::is_text(type); }
 
   // Each of these gives the same row with one more property.
   template <class T>

@@ -53,7 +53,7 @@ std::vector<Measurement> read_measurements(std::string_view text, std::span<cons
     for (size_t i = 0; i < columns.size(); ++i) {
       const auto& [key, value] = columns[i];
       if (table.cell(i).empty() || (!key && value < 0)) continue;
-      const double number = key && (*key)->type >= Type::kBoolean ? kUnknown : table.number(i).value_or(kUnknown);
+      const double number = key && !is_number((*key)->type) ? kUnknown : table.number(i).value_or(kUnknown);
       if (key) {
         const Field field = *key;
         row.keys[field] = located(table.place(i), [&] {

@@ -21,7 +21,7 @@ constexpr std::array<ArrayInfo, 19> kArrays{{
   {"max_visits", {"step", "layer"}, "1", "most visits on a GPU", &StageSamples::max_visits},
   {"max_active_slots", {"step", "layer"}, "1", "most active slots on a GPU", &StageSamples::max_active_slots},
   {"max_rows", {"step", "layer"}, "1", "most padded rows on a GPU", &StageSamples::max_rows, padded},
-  {"max_over_mean", {"step", "layer"}, "1", "the busiest GPU's visits over the mean GPU's", {}},
+  {"max_over_mean", {"step", "layer"}, "1", "the busiest GPU's visits over the mean GPU's", ArrayInfo::Derived{}},
   {"gpu_visits", {"step", "layer", "gpu"}, "1", "visits", &StageSamples::gpu_visits, by_gpu},
   {"gpu_active_slots", {"step", "layer", "gpu"}, "1", "slots with a visit", &StageSamples::gpu_active_slots, by_gpu},
   {"gpu_rows", {"step", "layer", "gpu"}, "1", "padded rows", &StageSamples::gpu_rows, padded_by_gpu},
@@ -50,11 +50,11 @@ size_t chunk_length(const SampleShape& shape, const StageShape& stage, std::stri
 /// Calls `use` with the vector that holds the array, unless it has none.
 template <class Samples, class Prices, class Use>
 void with_values(const StoredArray& array, Samples& samples, std::span<Prices> prices, const Use& use) {
-  const auto& member = array.info->member;
-  if (member.index() == 1) use(samples.*std::get<1>(member));
-  if (member.index() == 2) use(samples.*std::get<2>(member));
-  if (member.index() == 3) use(prices[array.stage].*std::get<3>(member));
-  if (member.index() == 4) use(prices[array.stage].*std::get<4>(member));
+  const auto visit = [&]<class Member>(Member member) {
+    if constexpr (std::is_invocable_v<Member, Samples&>) use(samples.*member);
+    if constexpr (std::is_invocable_v<Member, Prices&>) use(prices[array.stage].*member);
+  };
+  std::visit(visit, array.info->member);
 }
 
 }  // namespace
@@ -104,7 +104,7 @@ void encode_block(const SampleShape& shape, std::span<const StoredArray> arrays,
     };
     const StageSamples& samples = block.stages[array.stage];
     with_values(array, samples, prices, append);
-    if (array.info->member.index() > 0) continue;
+    if (!array.info->is_derived()) continue;
     std::vector<double> ratios(samples.max_visits.size());
     std::ranges::transform(
         samples.max_visits, samples.total_visits, ratios.begin(),
@@ -166,7 +166,7 @@ void BlockReader::run(const BlockSink& sink) const {
     for (const StoredArray& array : arrays_) {
       with_values(array, block.stages[array.stage], std::span<StagePrices>(),
                   [&](auto& values) { read(array, block, &values); });
-      if (array.info->member.index() == 0) read<double>(array, block, nullptr);
+      if (array.info->is_derived()) read<double>(array, block, nullptr);
     }
   };
   stream_blocks(steps_, bytes, false, fill, sink);

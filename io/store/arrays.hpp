@@ -28,18 +28,29 @@ struct SampleShape {
 };
 
 struct ArrayInfo {
+  template <class Value, class Holder>
+  using Member = std::vector<Value> Holder::*;
+  /// For max_over_mean, which no block holds: it is worked out as it is stored.
+  struct Derived {};
+
   std::string_view name;
   std::array<std::string_view, 3> axes;  ///< the first is step, plan or layer
   std::string_view units;
   std::string_view long_name;
-  /// Where a block holds it. max_over_mean, which has no place, is worked out as it is stored.
-  std::variant<std::monostate, std::vector<int32_t> StageSamples::*, std::vector<double> StageSamples::*,
-               std::vector<int32_t> StagePrices::*, std::vector<double> StagePrices::*>
+  /// Where a block holds it.
+  std::variant<Derived, Member<int32_t, StageSamples>, Member<double, StageSamples>, Member<int32_t, StagePrices>,
+               Member<double, StagePrices>>
       member;
   bool (*present)(const SampleShape&) = nullptr;
 
-  [[nodiscard]] bool is_price() const { return member.index() > 2; }
-  [[nodiscard]] bool is_integer() const { return member.index() % 2 == 1; }
+  [[nodiscard]] bool is_derived() const { return std::holds_alternative<Derived>(member); }
+  [[nodiscard]] bool is_price() const { return is<int32_t, StagePrices>() || is<double, StagePrices>(); }
+  [[nodiscard]] bool is_integer() const { return is<int32_t, StageSamples>() || is<int32_t, StagePrices>(); }
+
+  template <class Value, class Holder>
+  [[nodiscard]] bool is() const {
+    return std::holds_alternative<Member<Value, Holder>>(member);
+  }
 };
 
 /// One stage's instance of an array. Prices come once for each `price_id`.

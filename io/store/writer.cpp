@@ -54,7 +54,7 @@ void write_keys(hid_t group, const Row& row, const Documents& documents) {
     } else {
       h5::write_attribute(group, name, H5T_NATIVE_INT64, &whole);
     }
-    const auto digest = key->type >= Type::kPath ? documents.digests.find(row.text(key)) : documents.digests.end();
+    const auto digest = names_file(key->type) ? documents.digests.find(row.text(key)) : documents.digests.end();
     if (digest != documents.digests.end()) h5::write_text(group, name + "_digest", digest->second);
   }
 }

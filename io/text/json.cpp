@@ -52,6 +52,8 @@ int whole_number(const Json& value, std::string_view what, int least, int most) 
 
 std::string dump(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
+std::string json_string(std::string_view text) { return dump(Json(valid_utf8(text))); }
+
 Json keys_to_json(const Row& row) {
   Json object = Json::object();
   for (const Field key : all_keys()) {

@@ -20,6 +20,8 @@ const Json& member(const Json& object, std::string_view name);
 int whole_number(const Json& value, std::string_view what, int least, int most);
 
 std::string dump(const Json& value);
+/// Text as a JSON string, with its quotes.
+std::string json_string(std::string_view text);
 
 /// The keys that a row has, and back again.
 Json keys_to_json(const Row& row);
