@@ -6,9 +6,9 @@
 #include "io/text/words.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/placement/placement.hpp"
-#include "sweep/resolve.hpp"
-#include "sweep/scenario.hpp"
-#include "sweep/threads.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/threads.hpp"
 
 namespace moecarlo {
 namespace {

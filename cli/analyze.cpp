@@ -1,8 +1,8 @@
+#include "sweep/commands/analyze.hpp"
 #include "cli/command.hpp"
 #include "io/text/words.hpp"
-#include "sweep/assumptions.hpp"
-#include "sweep/reprice.hpp"
-#include "sweep/results.hpp"
+#include "sweep/run/assumptions.hpp"
+#include "sweep/run/results.hpp"
 
 namespace moecarlo {
 namespace {

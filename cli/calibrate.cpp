@@ -1,11 +1,11 @@
-#include "analysis/calibrate.hpp"
+#include "analysis/planning/calibrate.hpp"
 
 #include "cli/command.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
-#include "sweep/resolve.hpp"
-#include "sweep/results.hpp"
-#include "sweep/scenario.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/results.hpp"
 
 namespace moecarlo {
 namespace {

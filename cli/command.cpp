@@ -6,8 +6,8 @@
 #include <csignal>
 #include <thread>
 
-#include "sweep/assumptions.hpp"
-#include "sweep/resolve.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/assumptions.hpp"
 
 namespace moecarlo {
 

@@ -2,7 +2,7 @@
 
 #include "cli/sheet.hpp"
 #include "io/keys/settings.hpp"
-#include "sweep/execute.hpp"
+#include "sweep/run/execute.hpp"
 
 namespace moecarlo {
 

@@ -1,7 +1,7 @@
-#include "sweep/explain.hpp"
+#include "sweep/commands/explain.hpp"
 
 #include "cli/command.hpp"
-#include "sweep/assumptions.hpp"
+#include "sweep/run/assumptions.hpp"
 
 namespace moecarlo {
 

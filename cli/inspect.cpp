@@ -1,11 +1,11 @@
 #include <numeric>
 
-#include "analysis/traffic_statistics.hpp"
+#include "analysis/statistics/traffic.hpp"
 #include "cli/command.hpp"
 #include "io/presets/presets.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
-#include "sweep/resolve.hpp"
+#include "sweep/resolve/resolve.hpp"
 
 namespace moecarlo {
 namespace {

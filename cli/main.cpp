@@ -5,7 +5,7 @@
 
 #include "cli/command.hpp"
 #include "io/text/words.hpp"
-#include "sweep/threads.hpp"
+#include "sweep/run/threads.hpp"
 
 namespace moecarlo {
 namespace {

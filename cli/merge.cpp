@@ -2,7 +2,7 @@
 
 #include "cli/command.hpp"
 #include "io/text/words.hpp"
-#include "sweep/shards.hpp"
+#include "sweep/run/shards.hpp"
 
 namespace moecarlo {
 

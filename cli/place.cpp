@@ -2,10 +2,10 @@
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
 #include "sim/engine/engine.hpp"
-#include "sweep/assumptions.hpp"
-#include "sweep/resolve.hpp"
-#include "sweep/scenario.hpp"
-#include "sweep/threads.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/assumptions.hpp"
+#include "sweep/run/threads.hpp"
 
 namespace moecarlo {
 namespace {

@@ -1,8 +1,8 @@
-#include "analysis/deployment.hpp"
+#include "analysis/planning/ranking.hpp"
 #include "cli/command.hpp"
 #include "io/text/words.hpp"
-#include "sweep/results.hpp"
-#include "sweep/scenario.hpp"
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/results.hpp"
 
 namespace moecarlo {
 namespace {

@@ -1,5 +1,5 @@
 #include "cli/command.hpp"
-#include "sweep/assumptions.hpp"
+#include "sweep/run/assumptions.hpp"
 
 namespace moecarlo {
 

@@ -1,8 +1,8 @@
 #include "cli/command.hpp"
 #include "io/text/words.hpp"
-#include "sweep/estimate.hpp"
-#include "sweep/resolve.hpp"
-#include "sweep/shards.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/estimate.hpp"
+#include "sweep/run/shards.hpp"
 
 namespace moecarlo {
 namespace {

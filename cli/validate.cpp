@@ -1,4 +1,4 @@
-#include "sweep/validate.hpp"
+#include "sweep/commands/validate.hpp"
 
 #include "cli/command.hpp"
 

@@ -1,9 +1,9 @@
 #include "moecarlo/moecarlo.hpp"
-#include "sweep/assumptions.hpp"
-#include "sweep/reprice.hpp"
-#include "sweep/resolve.hpp"
-#include "sweep/shards.hpp"
-#include "sweep/threads.hpp"
+#include "sweep/commands/analyze.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/assumptions.hpp"
+#include "sweep/run/shards.hpp"
+#include "sweep/run/threads.hpp"
 
 namespace moecarlo {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <variant>
 
-#include "analysis/pricing.hpp"
+#include "analysis/cost/pricing.hpp"
 #include "sim/engine/scenario.hpp"
 
 // The arrays that are stored for a point, and their way to and from chunks.

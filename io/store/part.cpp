@@ -78,9 +78,9 @@ std::string Part::chunk(const StoredArray& array, int64_t index) const {
   return bytes;
 }
 
-fs::path Workshop::folder_of(const fs::path& output) { return fs::path(output) += ".parts"; }
+fs::path PartsFolder::folder_of(const fs::path& output) { return fs::path(output) += ".parts"; }
 
-Workshop::Workshop(const fs::path& output) : folder_(folder_of(output)) {
+PartsFolder::PartsFolder(const fs::path& output) : folder_(folder_of(output)) {
   const fs::path lock_path = folder_ / "lock";
   // A run that is just ending may remove the lock file, or the folder, between any two of these calls.
   for (int attempt = 0; !lock_; ++attempt) {
@@ -105,14 +105,14 @@ Workshop::Workshop(const fs::path& output) : folder_(folder_of(output)) {
   remove_unfinished();
 }
 
-Workshop::~Workshop() {
+PartsFolder::~PartsFolder() {
   remove_unfinished();
   std::error_code ignored;
   fs::remove(folder_ / "lock", ignored);
   fs::remove(folder_, ignored);
 }
 
-std::vector<fs::path> Workshop::files_ending(std::string_view extension) const {
+std::vector<fs::path> PartsFolder::files_ending(std::string_view extension) const {
   std::vector<fs::path> files;
   std::error_code error;
   for (fs::directory_iterator entry(folder_, error); !error && entry != fs::directory_iterator();
@@ -122,7 +122,7 @@ std::vector<fs::path> Workshop::files_ending(std::string_view extension) const {
   return files;
 }
 
-void Workshop::remove_unfinished() const {
+void PartsFolder::remove_unfinished() const {
   std::error_code ignored;
   for (const fs::path& file : files_ending(".tmp")) fs::remove(file, ignored);
 }

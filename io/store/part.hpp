@@ -46,13 +46,13 @@ class Part final : public SampleSource {
 
 /// The folder OUTPUT.parts, where a run keeps its parts and builds its result. It is locked while this lives, so
 /// that two runs cannot share an output.
-class Workshop {
+class PartsFolder {
  public:
-  explicit Workshop(const std::filesystem::path& output);
-  Workshop(const Workshop&) = delete;
-  Workshop& operator=(const Workshop&) = delete;
+  explicit PartsFolder(const std::filesystem::path& output);
+  PartsFolder(const PartsFolder&) = delete;
+  PartsFolder& operator=(const PartsFolder&) = delete;
   /// Removes all but finished parts, and the folder if none is left.
-  ~Workshop();
+  ~PartsFolder();
 
   static std::filesystem::path folder_of(const std::filesystem::path& output);
   static std::filesystem::path part_of(const std::filesystem::path& output, const std::string& samples_id) {

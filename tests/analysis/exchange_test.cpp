@@ -1,4 +1,4 @@
-#include "analysis/exchange.hpp"
+#include "analysis/cost/exchange.hpp"
 
 #include <doctest/doctest.h>
 

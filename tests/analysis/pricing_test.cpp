@@ -1,12 +1,12 @@
-#include "analysis/pricing.hpp"
+#include "analysis/cost/pricing.hpp"
 
 #include <doctest/doctest.h>
 
 #include <cmath>
 
-#include "analysis/calibrate.hpp"
-#include "analysis/deployment.hpp"
-#include "analysis/statistics.hpp"
+#include "analysis/planning/calibrate.hpp"
+#include "analysis/planning/ranking.hpp"
+#include "analysis/statistics/estimate.hpp"
 #include "tests/support/statistics.hpp"
 
 namespace moecarlo::test {

@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "sim/engine/engine.hpp"
-#include "sweep/execute.hpp"
-#include "sweep/resolve.hpp"
-#include "sweep/scenario.hpp"
-#include "sweep/threads.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/execute.hpp"
+#include "sweep/run/threads.hpp"
 #include "tests/support/statistics.hpp"
 
 namespace moecarlo::test {

@@ -1,0 +1,107 @@
+#include "analysis/statistics/summary.hpp"
+
+namespace moecarlo {
+namespace {
+
+int layer_total(const std::vector<LayerRange>& ranges) {
+  int total = 0;
+  for (const LayerRange& range : ranges) total += range.count;
+  return total;
+}
+
+double mean(double sum, int64_t count) { return count > 0 ? sum / static_cast<double>(count) : kUnknown; }
+
+}  // namespace
+
+ImbalanceSummary::ImbalanceSummary(const Dependence& dependence, int gpus, LayerRange layers)
+    : gpus_(gpus), layers_(layers), ratio_(dependence, layers.count) {}
+
+void ImbalanceSummary::add(const Block& block) {
+  const StageSamples& samples = block.stages[layers_.stage];
+  const size_t width = samples.max_visits.size() / block.steps;
+  for (int step = 0; step < block.steps; ++step) {
+    for (int layer = 0; layer < layers_.count; ++layer) {
+      const size_t cell = step * width + layers_.first + layer;
+      if (samples.total_visits[cell] == 0) continue;
+      const double ratio = max_over_mean(samples.max_visits[cell], samples.total_visits[cell], gpus_);
+      ratio_.add(layer, static_cast<double>(samples.max_visits[cell]) * gpus_, samples.total_visits[cell]);
+      quantiles_.add(ratio);
+      balancedness_ += 1 / ratio;
+      ++layer_steps_;
+    }
+    ratio_.end_step();
+  }
+  for (size_t plan = 0; plan < samples.plan_start.size(); ++plan) {
+    for (int layer = 0; layer < layers_.count; ++layer, ++layer_plans_) {
+      planned_ += samples.planned_max_over_mean[plan * width + layers_.first + layer];
+    }
+  }
+  steps_ += block.steps;
+}
+
+Imbalance ImbalanceSummary::result() const {
+  return {ratio_.value(),
+          ratio_.standard_error(),
+          quantiles_.at(0.5),
+          quantiles_.at(0.99),
+          mean(balancedness_, layer_steps_),
+          mean(planned_, layer_plans_),
+          steps_};
+}
+
+TimeSummary::TimeSummary(const Dependence& dependence, std::vector<LayerRange> layers,
+                         std::vector<ExchangePrice> exchanges)
+    : layers_(std::move(layers)),
+      exchanges_(std::move(exchanges)),
+      expert_(dependence, layer_total(layers_)),
+      imbalance_(expert_) {}
+
+void TimeSummary::add(const Block& block, std::span<const StagePrices> prices) {
+  for (int step = 0; step < block.steps; ++step) {
+    double step_ms = 0;
+    int index = 0;
+    for (const LayerRange& range : layers_) {
+      const StagePrices& times = prices[range.stage];
+      const size_t first = step * (times.layer_ms.size() / block.steps) + range.first;
+      for (size_t cell = first; cell < first + range.count; ++cell, ++index) {
+        const double steps = index == 0 ? 1 : 0;
+        expert_.add(index, times.layer_ms[cell], steps);
+        imbalance_.add(index, times.imbalance_ms[cell], steps);
+        step_ms += times.layer_ms[cell];
+        exchange_ms_ +=
+            exchanges_[range.stage].ms(block.stages[range.stage].max_visits[cell], times.layer_ms[cell]);
+      }
+    }
+    expert_.end_step();
+    imbalance_.end_step();
+    quantiles_.add(step_ms);
+  }
+  steps_ += block.steps;
+
+  size_t plans = 0;
+  for (const LayerRange& range : layers_) {
+    const StageSamples& samples = block.stages[range.stage];
+    const size_t width = samples.max_visits.size() / block.steps;
+    plans = std::max(plans, samples.plan_start.size());
+    for (size_t first = range.first; first < samples.moved_slots.size(); first += width) {
+      for (size_t cell = first; cell < first + range.count; ++cell) {
+        moved_ += samples.moved_slots[cell];
+        max_moved_ += samples.max_moved_slots[cell];
+      }
+    }
+  }
+  plans_ += static_cast<int64_t>(plans);
+}
+
+Times TimeSummary::result() const {
+  return {expert_.value(),
+          expert_.standard_error(),
+          quantiles_.at(0.99),
+          imbalance_.value(),
+          imbalance_.standard_error(),
+          mean(exchange_ms_, steps_),
+          mean(static_cast<double>(moved_), plans_ - 1),
+          mean(static_cast<double>(max_moved_), plans_ - 1)};
+}
+
+}  // namespace moecarlo

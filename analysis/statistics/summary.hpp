@@ -1,0 +1,78 @@
+#pragma once
+
+#include "analysis/cost/exchange.hpp"
+#include "analysis/cost/pricing.hpp"
+#include "analysis/statistics/estimate.hpp"
+
+// Running summaries of blocks, which must be added in order.
+namespace moecarlo {
+
+/// Consecutive layers of one stage.
+struct LayerRange {
+  int stage = 0;
+  int first = 0;
+  int count = 0;
+};
+
+struct Imbalance {
+  double max_over_mean = kUnknown;
+  double standard_error = kUnknown;
+  double p50 = kUnknown;
+  double p99 = kUnknown;
+  double sglang_balancedness = kUnknown;
+  double planned_max_over_mean = kUnknown;
+  int64_t steps = 0;
+};
+
+class ImbalanceSummary {
+ public:
+  ImbalanceSummary(const Dependence& dependence, int gpus, LayerRange layers);
+  void add(const Block& block);
+  [[nodiscard]] double standard_error() const { return ratio_.standard_error(); }
+  [[nodiscard]] Imbalance result() const;
+
+ private:
+  int gpus_;
+  LayerRange layers_;
+  RatioEstimate ratio_;
+  Quantiles quantiles_;
+  double balancedness_ = 0;
+  int64_t layer_steps_ = 0;
+  double planned_ = 0;
+  int64_t layer_plans_ = 0;
+  int64_t steps_ = 0;
+};
+
+/// Means per step, and the last two per rebalance.
+struct Times {
+  double expert_ms = kUnknown;
+  double standard_error = kUnknown;
+  double p99 = kUnknown;
+  double imbalance_ms = kUnknown;
+  double imbalance_error = kUnknown;
+  double exchange_ms = kUnknown;
+  double moved_slots = kUnknown;
+  double max_moved_slots = kUnknown;  ///< each layer's most on one GPU, summed
+};
+
+class TimeSummary {
+ public:
+  /// `exchanges` has a price for each stage.
+  TimeSummary(const Dependence& dependence, std::vector<LayerRange> layers, std::vector<ExchangePrice> exchanges);
+  void add(const Block& block, std::span<const StagePrices> prices);
+  [[nodiscard]] Times result() const;
+
+ private:
+  std::vector<LayerRange> layers_;
+  std::vector<ExchangePrice> exchanges_;
+  RatioEstimate expert_;
+  RatioEstimate imbalance_;
+  Quantiles quantiles_;
+  double exchange_ms_ = 0;
+  int64_t steps_ = 0;
+  int64_t moved_ = 0;
+  int64_t max_moved_ = 0;
+  int64_t plans_ = 0;
+};
+
+}  // namespace moecarlo

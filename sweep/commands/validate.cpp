@@ -1,0 +1,167 @@
+#include "sweep/commands/validate.hpp"
+
+#include "io/text/words.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/execute.hpp"
+#include "sweep/run/results.hpp"
+
+namespace moecarlo {
+namespace {
+
+constexpr std::array<int, 6> kRequests{8, 16, 32, 64, 128, 256};
+/// DeepSeek's measured EP8 curve, in tokens per second per user, from the same chart as the baseline preset.
+/// Nothing in the model comes from it.
+constexpr std::array<double, 6> kMeasuredEp8{238, 230, 220, 197, 150, 98};
+
+class Validator {
+ public:
+  explicit Validator(int threads) : threads_(threads) {}
+
+  Validation run() {
+    ridge_figures();
+    weight_figures();
+    time_figures();
+    other_figures();
+    predictions();
+    return std::move(result_);
+  }
+
+ private:
+  /// V4.1-Flash on GB200 with 4 tokens per request and 32 redundant slots, changed by words such as "ep=8".
+  Row at(const std::string& changes, bool sampled = false) {
+    const Row keys = parse_keys(
+        "model=deepseek-v4.1-flash ep=64 requests_per_gpu=8 tokens_per_request=4 redundant_slots=32 " + changes);
+    Study study({resolve(keys, inputs_)}, inputs_);
+    if (sampled) {
+      Execution how;
+      how.threads = threads_;
+      execute(study, inputs_, how);
+    } else {
+      study.price_at_mean_load(notes_);
+    }
+    return study.points.front().row;
+  }
+
+  /// By default the figure must round to the published digits.
+  void check(std::string figure, std::string_view published, double computed, double tolerance = 0) {
+    const size_t point = published.find('.');
+    const double last_digit =
+        std::pow(10.0, point == std::string_view::npos ? 0 : -static_cast<double>(published.size() - point - 1));
+    result_.checks.push_back({std::move(figure), parse_number(published).value_or(kUnknown), computed,
+                              tolerance > 0 ? tolerance : last_digit / 2});
+  }
+
+  void ridge_figures() {
+    const Row base = at("");
+    const double one_token = expert_of(base).weight_only_intensity(1);
+    check("intensity at one token per expert, weights alone", "3.76", one_token);
+    check("tokens per expert at the ridge, weights alone", "166", base["ridge"] / one_token);
+    check("tokens per expert at the ridge, GB200", "192", base["ridge_tokens"]);
+    check("tokens per expert at the ridge, B200", "170", at("hardware=b200")["ridge_tokens"]);
+    check("requests per GPU at the ridge, EP64", "56", base["ridge_requests_per_gpu"]);
+    check("requests per GPU at the ridge, EP8", "416", at("ep=8")["ridge_requests_per_gpu"]);
+    check("intensity, EP64, 64 requests", "701", at("requests_per_gpu=64")["intensity"]);
+    const Row large = at("requests_per_gpu=256 context=131072");
+    check("tokens per expert, EP64, 256 requests", "878", large["tokens_per_slot"]);
+    check("intensity, EP64, 256 requests", "1924", large["intensity"]);
+    check("intensity, EP64, 256 requests, weights alone", "3304", large["weight_only_intensity"]);
+    check("KV cache of 256 requests at context 131072, GB", "29.9", large["kv_gb"]);
+    check("tokens per expert, EP64, 60 requests of 4.6 tokens", "236.6",
+          at("requests_per_gpu=60 tokens_per_request=4.6")["tokens_per_slot"]);
+  }
+
+  void weight_figures() {
+    for (const auto& [tokens, experts, mb] : {std::tuple(1, "6", "113"), std::tuple(256, "377", "27.7")}) {
+      const Row row = at(fmt::format("ep=1 tokens_per_request=1 requests_per_gpu={}", tokens));
+      check(fmt::format("experts touched by {}", counted(tokens, "token")), experts, row["experts_touched"]);
+      check(fmt::format("weights per token and layer at {}, MB", counted(tokens, "token")), mb,
+            row["experts_touched"] * expert_of(row).weight_bytes / tokens / 1e6);
+    }
+    const Row whole = at("ep=1 redundant_slots=0");
+    check("routed experts of one layer, GB", "7.2", whole["expert_weight_gb"] / whole["layers"]);
+    check("routed experts of the model, GB", "289", whole["expert_weight_gb"]);
+    const Row narrow = at("ep=8");
+    const Row wide = at("baseline=deepseek-v4.1-flash-gb200");
+    for (const auto& [row, gb, ms] : {std::tuple(&narrow, "39.1", "4.9"), std::tuple(&wide, "5.3", "0.66")}) {
+      check(fmt::format("expert weights per GPU, EP{}, GB", (*row)["ep"]), gb, (*row)["expert_weight_gb"]);
+      check(fmt::format("time to read them, EP{}, ms", (*row)["ep"]), ms,
+            (*row)["expert_weight_gb"] / (*row)["hbm_tb_per_s"]);
+    }
+    const double beyond = narrow["expert_weight_gb"] + narrow["drafter_weight_gb"] - wide["expert_weight_gb"] -
+                          wide["drafter_weight_gb"];
+    check("what EP8 reads beyond EP64, with the drafter, GB", "34.8", beyond);
+    check("time to read that, ms", "4.35", beyond / wide["hbm_tb_per_s"]);
+    check("the step less its experts, EP64, 8 requests, ms", "9.3", wide["step_ms"] - wide["expert_ms"]);
+  }
+
+  void time_figures() {
+    constexpr std::array kWide{"0.6945", "0.7098", "0.7404", "0.9023", "1.8047", "3.6094"};
+    constexpr std::array kNarrow{"5.0445", "5.0598", "5.0904", "5.1516", "5.2739", "5.5187"};
+    for (const int ep : {64, 8}) {
+      for (size_t i = 0; i < kRequests.size(); ++i) {
+        check(fmt::format("expert_ms at the mean load, EP{}, {} requests", ep, kRequests[i]),
+              (ep == 64 ? kWide : kNarrow)[i],
+              at(fmt::format("ep={} requests_per_gpu={}", ep, kRequests[i]))["expert_ms"]);
+      }
+    }
+  }
+
+  void other_figures() {
+    const std::string prefill =
+        "phase=prefill redundant_slots=0 redundant_slots_per_gpu=4 requests_per_gpu=1 tokens_per_request=";
+    const Row chunk = at(prefill + "16384 ep=2");
+    check("prefill, EP2: slots per GPU", "196", chunk["slots_per_gpu"]);
+    check("prefill, EP2: their weights, GB", "147", chunk["expert_weight_gb"]);
+    check("prefill, EP2: tokens per expert at 16384 tokens", "502", chunk["tokens_per_slot"]);
+    check("prefill, EP2: tokens per expert at 32768 tokens", "1003", at(prefill + "32768 ep=2")["tokens_per_slot"]);
+    check("prefill, EP1: fits (1 is yes)", "0", at(prefill + "16384 ep=1")["fits"]);
+    for (const auto& [model, sparsity] :
+         {std::pair("deepseek-v4.1-flash", "64"), {"kimi-k3", "56"}, {"mixtral-8x7b", "4"}}) {
+      const Row row = at(fmt::format("model={}", model));
+      check(fmt::format("sparsity of {}", model), sparsity, row["experts"] / row["top_k"]);
+    }
+    // Each is a sampled figure rounded to three decimals, so it is held to its last digit and its own noise.
+    for (const auto& [ep, requests, ratio] :
+         {std::tuple(64, 8, "1.172"), {64, 60, "1.062"}, {64, 256, "1.030"}, {8, 8, "1.103"}}) {
+      check(fmt::format("max/mean under uniform routing, EP{}, {} requests", ep, requests), ratio,
+            at(fmt::format("ep={} requests_per_gpu={} steps=5000", ep, requests), true)["max_over_mean"], 0.001);
+    }
+  }
+
+  void predictions() {
+    constexpr std::array kPublishedErrors{"5.0", "3.8", "3.5", "5.8", "0.3", "0.9"};
+    const std::array<std::tuple<const char*, const char*, bool>, 4> methods{{
+        {"mean load", "", false},
+        {"sampled maxima", " routing=uniform_slots", true},
+        {"with exchanges", " exchange=serial", false},
+        {"V4-Pro calibration", " layer_latency_us=64 memory_efficiency=0.72 compute_efficiency=0.43", false},
+    }};
+    for (const auto& [method, keys, sampled] : methods) {
+      Prediction& prediction =
+          result_.predictions.emplace_back(Prediction{method, {kRequests.begin(), kRequests.end()}, {}});
+      for (size_t i = 0; i < kRequests.size(); ++i) {
+        const Row row =
+            at(fmt::format("baseline=deepseek-v4.1-flash-gb200 ep=8 requests_per_gpu={}{}", kRequests[i], keys),
+               sampled);
+        const double measured_ms = tokens_gained(row) * 1e3 / kMeasuredEp8[i];
+        prediction.error_percent.push_back(100 * (row["step_ms"] / measured_ms - 1));
+        if (result_.predictions.size() > 1) continue;
+        check(fmt::format("EP8 step_ms predicted from EP64, {} requests", kRequests[i]),
+              fmt::format("{:.2f}", measured_ms), row["step_ms"], 0.06 * measured_ms);
+        check(fmt::format("its error, {} requests, %", kRequests[i]), kPublishedErrors[i],
+              prediction.error_percent.back());
+      }
+    }
+  }
+
+  int threads_;
+  Notes notes_;
+  Inputs inputs_{notes_};
+  Validation result_;
+};
+
+}  // namespace
+
+Validation validate(int threads) { return Validator(threads).run(); }
+
+}  // namespace moecarlo

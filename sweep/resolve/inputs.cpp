@@ -1,0 +1,146 @@
+#include "sweep/resolve/inputs.hpp"
+
+#include <numeric>
+
+#include "analysis/statistics/traffic.hpp"
+#include "io/presets/presets.hpp"
+#include "io/text/files.hpp"
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// Whether reading the file again under `wanted` would give what was read under `used`.
+bool serves(const TrafficHints& used, const LoadedTraffic& loaded, const TrafficHints& wanted) {
+  const Traffic& traffic = *loaded.traffic;
+  return used == wanted || (used.array == wanted.array && used.placement == wanted.placement &&
+                            wanted.experts == traffic.experts && wanted.top_k == traffic.top_k &&
+                            wanted.layers == traffic.layers && wanted.dense_layers == loaded.dense_layers);
+}
+
+}  // namespace
+
+const KeyFile& Inputs::model(const std::string& name) {
+  if (!documents_.models.contains(name)) {
+    documents_.models[name] = load_model(name);
+    digest("model", name);
+  }
+  return documents_.models[name];
+}
+
+const KeyFile& Inputs::hardware(const std::string& name) {
+  if (!documents_.hardware.contains(name)) {
+    documents_.hardware[name] = load_hardware(name);
+    digest("hardware", name);
+  }
+  return documents_.hardware[name];
+}
+
+const Baseline& Inputs::baseline(const std::string& name) {
+  if (documents_.baselines.contains(name)) return documents_.baselines[name];
+  const std::string text = preset_or_file("baseline", name);
+  std::vector<std::string> ignored;
+  Baseline baseline = located(name, [&] { return read_baseline(text, ignored); });
+  for (const std::string& column : ignored) {
+    notes_->warn(fmt::format("{}: the column {} is not a key, and is ignored", printable(name), quote(column)));
+  }
+  for (const Field key : all_keys()) {
+    if (baseline.keys.has(key))
+      baseline.keys[key] = relative_to(fs::path(name).parent_path(), key, baseline.keys[key]);
+  }
+  digest("baseline", name);
+  return documents_.baselines[name] = std::move(baseline);
+}
+
+const std::string& Inputs::digest(Field key, const std::string& name) {
+  const std::scoped_lock lock(mutex_);
+  if (names_preset(key, name)) return name;
+  if (!documents_.digests.contains(name)) {
+    std::error_code ignored;
+    const bool folder = key == "model" && fs::is_directory(name, ignored);
+    documents_.digests[name] = located(
+        key->name, [&] { return digest_of_path(folder ? fs::path(name) / "config.json" : fs::path(name)); });
+  }
+  return documents_.digests[name];
+}
+
+void Inputs::describe(const std::string& path, const LoadedTraffic& loaded) const {
+  constexpr double kLeastVisitsPerExpert = 200;
+  const std::string name = printable(path);
+  for (const std::string& notice : loaded.notices) notes_->note(fmt::format("{}: {}", name, notice));
+  const Traffic& traffic = *loaded.traffic;
+  const double visits = std::accumulate(traffic.counts.begin(), traffic.counts.end(), 0.0) /
+                        static_cast<double>(traffic.counts.size());
+  if (visits < kLeastVisitsPerExpert &&
+      std::ranges::all_of(traffic.counts, [](double n) { return n == std::floor(n); })) {
+    notes_->warn(
+        fmt::format("{}: the sample is too small to trust: {:.0f} visits to the mean expert leave its popularity "
+                    "{:.0f}% uncertain, "
+                    "and that noise reads as skew",
+                    name, visits, 100 / std::sqrt(visits)));
+  }
+  if (loaded.requests == 1) {
+    notes_->warn(fmt::format(
+        "{}: the trace is a single request, or marks no requests; one request's popularity is not the traffic's",
+        name));
+  }
+}
+
+LoadedTraffic Inputs::traffic(const Row& row, Field key) {
+  const std::scoped_lock lock(mutex_);
+  const std::string& path = row.text(key);
+  const bool served = key == "traffic";
+  const TrafficHints hints{whole_or_zero(row, "experts"),
+                           whole_or_zero(row, "top_k"),
+                           whole_or_zero(row, "layers"),
+                           whole_or_zero(row, "drafter_layers"),
+                           row.text("dense_layers"),
+                           served ? row.text("traffic_array") : "",
+                           served ? row.text("traffic_placement") : ""};
+  for (auto [entry, end] = traffic_.equal_range(path); entry != end; ++entry) {
+    if (serves(entry->second.first, entry->second.second, hints)) return entry->second.second;
+  }
+  LoadedTraffic loaded = located(key->name, [&] { return load_traffic(path, hints); });
+  describe(path, loaded);
+  traffic_.emplace(path, std::pair(hints, loaded));
+  return loaded;
+}
+
+double Inputs::request_correlation(const Traffic& traffic, double tokens_per_request) {
+  const std::pair key(&traffic, std::llround(tokens_per_request));
+  if (!correlations_.contains(key)) correlations_[key] = estimate_request_correlation(traffic, tokens_per_request);
+  return correlations_[key];
+}
+
+const PlacementFile& Inputs::placement_file(const std::string& path) {
+  const std::scoped_lock lock(mutex_);
+  if (!placement_files_.contains(path))
+    placement_files_[path] = located("placement_file", [&] { return read_placement(path); });
+  return placement_files_[path];
+}
+
+std::shared_ptr<const std::vector<Placement>> Inputs::placements(const Row& row) {
+  const std::scoped_lock lock(mutex_);
+  const int drafter_layers = whole_or_zero(row, "drafter_layers");
+  auto& rows = placements_[fmt::format("{} {} {} {} {}", row["layers"], row["experts"], drafter_layers,
+                                       row.text("dense_layers"), row.text("placement_file"))];
+  if (!rows) {
+    rows = std::make_shared<std::vector<Placement>>(
+        placement_file(row.text("placement_file"))
+            .for_model(LayerNumbers(row.whole("layers"), row.text("dense_layers")), row.whole("experts"),
+                       drafter_layers));
+  }
+  return rows;
+}
+
+std::vector<fs::path> Inputs::paths() const {
+  std::vector<fs::path> all;
+  for (const auto& [name, digest] : documents_.digests) {
+    all.emplace_back(name);
+    if (std::error_code ignored; fs::is_directory(name, ignored))
+      std::ranges::copy(files_in(name), std::back_inserter(all));
+  }
+  return all;
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,100 @@
+#include "sweep/resolve/limits.hpp"
+
+#include <numeric>
+
+#include "sweep/resolve/spec.hpp"
+
+namespace moecarlo {
+namespace {
+
+void at_most(double value, double limit, std::string_view what) {
+  if (value > limit) refuse("{} = {:.0f}; at most {:.0f} is allowed", what, value, limit);
+}
+
+void not_above(const Row& row, Field small, Field large) {
+  if (row[small] > row[large]) {
+    refuse("{} = {} is above {} = {}; it must be from 1 to {}", small->name, row[small], large->name, row[large],
+           row[large]);
+  }
+}
+
+void check_stage(const Row& row, Field experts, Field top_k, Field layers) {
+  const auto slots = static_cast<double>(slots_of(row, experts));
+  const double tokens = row["ep"] * row["tokens_per_gpu"];
+  not_above(row, top_k, experts);
+  at_most(slots, kMaxSlots, "the slot total, from experts, ep and the redundancy keys,");
+  at_most(tokens * row[top_k] + slots * (row["row_padding"] - 1), INT32_MAX,
+          "the rows of a layer-step, ep x tokens_per_gpu x top_k with padding,");
+  const double picked = row.text("routing") == "uniform_slots" ? slots : row[experts];
+  at_most(row[layers] * picked * row[top_k], 0x1p26,
+          fmt::format("{} x {} x {}", layers->name, experts->name, top_k->name));
+  const bool by_slot = row.text("record") == "slots";
+  at_most(row[layers] * (3 * row["ep"] + (by_slot ? slots : 0)), 0x1p21,
+          by_slot ? "layers x (3 x ep + slots)" : "layers x 3 x ep");
+  if (row.text("placement") == "step_peak")
+    at_most(row["window"] * std::max(row[experts], row["ep"]), 0x1p25, "under step_peak, window x experts");
+}
+
+void check_nodes(const Row& row) {
+  const int gpus = row.whole("ep");
+  const int per_node = std::min(gpus, row.whole("gpus_per_node"));
+  if (gpus % per_node != 0) {
+    refuse("placement = eplb_hierarchical needs whole nodes, but ep = {} is not a multiple of gpus_per_node = {}",
+           gpus, per_node);
+  }
+  if (row.whole("groups") % (gpus / per_node) != 0) {
+    refuse(
+        "placement = eplb_hierarchical needs the node count to divide groups = {}, but ep = {} with gpus_per_node "
+        "= {} makes {} nodes",
+        row["groups"], gpus, per_node, gpus / per_node);
+  }
+}
+
+}  // namespace
+
+void check_router(const Row& row) {
+  not_above(row, "top_k", "experts");
+  not_above(row, "groups_kept", "groups");
+  const Router router = router_of(row);
+  if (router.experts % router.groups != 0) {
+    refuse("groups = {} must divide experts = {}; groups = 1 takes off the group limit", router.groups,
+           router.experts);
+  }
+  if (router.top_k > router.groups_kept * router.group_size()) {
+    refuse("top_k = {} is more than the {} experts in groups_kept = {} of groups = {}", router.top_k,
+           router.groups_kept * router.group_size(), router.groups_kept, router.groups);
+  }
+  if (router.limits_groups()) at_most(router.top_k * router.groups_kept, 512, "top_k x groups_kept");
+}
+
+void check_limits(const Row& row) {
+  at_most(row["ep"] * row["tokens_per_gpu"], kMaxGroupTokens, "the tokens in the group, ep x tokens_per_gpu,");
+  check_stage(row, "experts", "top_k", "layers");
+  if (row.flag("drafter")) check_stage(row, "drafter_experts", "drafter_top_k", "drafter_layers");
+  not_above(row, "prefill_layers", "layers");
+  if (find_named(placement_policies(), row.text("placement")).by_node) check_nodes(row);
+  if (row.text("routing") == "replay" && row["drift"] > 0) {
+    refuse("drift = {} cannot apply to routing = replay, whose tokens are recorded; use routing = measured",
+           row["drift"]);
+  }
+  if (row.text("sampler") != "auto" && !find_named(routing_models(), row.text("routing")).is_forced() &&
+      find_named(sampler_kinds(), row.text("sampler")).detail <
+          find_named(dispatch_rules(), row.text("dispatch")).needs()) {
+    refuse(
+        "dispatch = {} goes by where a token is, which sampler = {} does not draw; use sampler = auto, tokens or "
+        "reference",
+        row.text("dispatch"), row.text("sampler"));
+  }
+}
+
+double age_bias(int64_t stride, int64_t interval, int64_t steps) {
+  steps = std::min<int64_t>(steps, 2000);
+  int64_t ages = 0;
+  for (int64_t step = 0; step < steps; ++step) ages += step * stride % interval;
+  const double error =
+      static_cast<double>(ages) / static_cast<double>(steps) - static_cast<double>(interval - 1) / 2;
+  return std::max(std::abs(error), static_cast<double>(std::gcd(stride, interval) - 1) / 2) /
+         static_cast<double>(interval);
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "io/store/reader.hpp"
+#include "sweep/run/sample_set.hpp"
+
+namespace moecarlo {
+
+struct Execution {
+  int threads = 1;
+  Progress* progress = nullptr;
+  /// Result files to take samples from. Only what none of them holds is sampled.
+  std::vector<const ResultReader*> sources;
+  bool accept_upper_bounds = false;  ///< price recorded maxima, and do not sample them again
+  std::vector<std::vector<LayerResult>>* by_layer = nullptr;
+
+  std::filesystem::path output;  ///< empty to store nothing
+  Provenance provenance;         ///< its documents are filled in
+  std::vector<std::filesystem::path> other_inputs;
+  bool force = false;    ///< the output may lose what it holds
+  bool dry_run = false;  ///< check everything, and do nothing
+};
+
+struct Outcome {
+  std::vector<bool> sampled;  ///< by point: neither the sources, the output nor its parts held its samples
+  size_t baseline_sets_sampled = 0;
+};
+
+/// Gives every point of the study its results. With an output, it resumes from what is there and in its parts, and
+/// publishes the new file by rename.
+Outcome execute(Study& study, Inputs& inputs, Execution how);
+
+}  // namespace moecarlo

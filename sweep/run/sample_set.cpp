@@ -1,0 +1,175 @@
+#include "sweep/run/sample_set.hpp"
+
+#include <unordered_map>
+
+#include "io/text/files.hpp"
+#include "sim/engine/engine.hpp"
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/results.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// A way to price layers, which several members may share.
+struct Pricing {
+  LayerPrice price;
+  std::vector<StoredArray> arrays;
+};
+
+struct MemberSummary {
+  size_t pricing = 0;
+  std::vector<TimeSummary> times;  ///< the whole, and then each layer's if they are wanted
+};
+
+class Evaluation {
+ public:
+  Evaluation(const SampleSet& set, const Scenario& scenario, const SetOptions& options)
+      : set_(&set),
+        scenario_(&scenario),
+        options_(&options),
+        shape_(SampleShape::of(scenario)),
+        dependence_(dependence_of(scenario)) {
+    std::vector<LayerRange> whole;
+    for (int stage = 0; stage < std::ssize(scenario.stages); ++stage) {
+      whole.push_back({stage, 0, scenario.stages[stage].layers()});
+      for (int layer = 0; options.by_layer != nullptr && layer < whole.back().count; ++layer)
+        layers_.push_back({stage, layer, 1});
+    }
+    const int gpus = shape_.stages.front().gpus;
+    imbalance_.emplace_back(dependence_, gpus, whole.front());
+    for (const LayerRange& layer : layers_) imbalance_.emplace_back(dependence_, gpus, layer);
+
+    std::unordered_map<std::string, size_t> known;
+    for (const auto& member : set.members) {
+      const Row& row = member.point->row;
+      const auto [entry, fresh] = known.try_emplace(price_id_of(row), pricings_.size());
+      if (fresh) pricings_.push_back({layer_price_of(row), stored_arrays(shape_, entry->first)});
+      const auto exchanges = exchange_prices_of(row, scenario);
+      members_.push_back({entry->second, {TimeSummary(dependence_, whole, exchanges)}});
+      for (const LayerRange& layer : layers_)
+        members_.back().times.emplace_back(dependence_, std::vector{layer}, exchanges);
+    }
+    if (options.part != nullptr) sample_arrays_ = stored_arrays(shape_);
+  }
+
+  void run() {
+    const BlockSink sink = [this](const Block& block) -> std::function<bool()> {
+      return [this, &block, work = prepare(block)] { return finish(block, *work); };
+    };
+    if (options_->stored != nullptr) {
+      reader_.emplace(*options_->stored, shape_);
+      reader_->run(sink);
+    } else {
+      Engine(*scenario_).run(sink);
+    }
+    fill_results();
+  }
+
+ private:
+  struct Work {
+    std::vector<std::vector<StagePrices>> prices;  ///< by pricing and stage
+    std::vector<Chunk> chunks;
+  };
+
+  [[nodiscard]] std::shared_ptr<Work> prepare(const Block& block) const {
+    auto work = std::make_shared<Work>();
+    encode_block(shape_, sample_arrays_, block, {}, work->chunks);
+    for (const Pricing& pricing : pricings_) {
+      auto& prices = work->prices.emplace_back(block.stages.size());
+      // Where only maxima were kept, stored prices are exact and new ones could not be.
+      const bool only_maxima = shape_.record == Record::kMaxima;
+      const bool stored =
+          reader_ &&
+          reader_->read_prices(pricing.arrays, block, only_maxima ? std::span(prices) : std::span<StagePrices>());
+      if (!stored || !only_maxima) {
+        for (size_t stage = 0; stage < prices.size(); ++stage) {
+          price_layers(block.stages[stage], shape_.stages[stage].gpus, pricing.price, prices[stage]);
+        }
+        sum_steps(block.steps, prices);
+      }
+      if (options_->part != nullptr) encode_block(shape_, pricing.arrays, block, prices, work->chunks);
+    }
+    return work;
+  }
+
+  bool finish(const Block& block, const Work& work) {
+    constexpr int kLeastBatches = 5;
+    for (ImbalanceSummary& summary : imbalance_) summary.add(block);
+    for (MemberSummary& member : members_) {
+      for (TimeSummary& summary : member.times) summary.add(block, work.prices[member.pricing]);
+    }
+    if (options_->part != nullptr) options_->part->append(work.chunks);
+    if (options_->on_steps) options_->on_steps(block.steps);
+    const bool may_stop = !reader_ && set_->keys().has("target_se") &&
+                          block.first_step + block.steps >= kLeastBatches * dependence_.batch_steps;
+    return !(may_stop && imbalance_.front().standard_error() < set_->keys()["target_se"]);
+  }
+
+  void fill_results() const {
+    std::vector<Imbalance> imbalance(imbalance_.size());
+    std::ranges::transform(imbalance_, imbalance.begin(), &ImbalanceSummary::result);
+    for (size_t i = 0; i < members_.size(); ++i) {
+      const auto& member = set_->members[i];
+      fill_closed_forms(member.point->row, *scenario_);
+      fill_imbalance(member.point->row, imbalance.front());
+      fill_times(member.point->row, members_[i].times.front().result());
+      for (size_t j = 0; j < layers_.size() && !member.is_baseline; ++j) {
+        const int number = shape_.stages[layers_[j].stage].layer_numbers[layers_[j].first];
+        (*options_->by_layer)[member.number].push_back(
+            {layers_[j].stage, number, imbalance[j + 1], members_[i].times[j + 1].result()});
+      }
+    }
+  }
+
+  const SampleSet* set_;
+  const Scenario* scenario_;
+  const SetOptions* options_;
+  SampleShape shape_;
+  Dependence dependence_;
+  std::vector<LayerRange> layers_;
+  std::vector<StoredArray> sample_arrays_;
+  std::vector<Pricing> pricings_;
+  std::optional<BlockReader> reader_;
+  std::vector<ImbalanceSummary> imbalance_;  ///< the whole, and then each layer's
+  std::vector<MemberSummary> members_;
+};
+
+}  // namespace
+
+std::string price_id_of(const Row& row) {
+  const LayerPrice price = layer_price_of(row);
+  if (!price.known()) return "none";
+  return digest(fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
+                            price.latency_ms, price.overlap));
+}
+
+std::vector<PointEntry> SampleSet::entries() const {
+  std::vector<PointEntry> all;
+  all.reserve(members.size());
+  for (const Member& member : members) {
+    all.push_back({member.point, member.is_baseline, member.number, price_id_of(member.point->row)});
+  }
+  return all;
+}
+
+std::vector<SampleSet> find_sample_sets(Study& study) {
+  std::vector<SampleSet> sets;
+  std::unordered_map<std::string_view, size_t> known;
+  for (auto* list : {&study.points, &study.baseline_points}) {
+    for (size_t number = 0; number < list->size(); ++number) {
+      Point& point = (*list)[number];
+      const auto [entry, fresh] = known.try_emplace(point.samples_id, sets.size());
+      if (fresh) sets.emplace_back();
+      sets[entry->second].members.push_back({&point, list == &study.baseline_points, number});
+    }
+  }
+  return sets;
+}
+
+void evaluate_set(const SampleSet& set, Inputs& inputs, const SetOptions& options) {
+  const Scenario scenario =
+      options.stored != nullptr ? outline_scenario(set.keys()) : make_scenario(set.keys(), inputs);
+  Evaluation(set, scenario, options).run();
+}
+
+}  // namespace moecarlo
