@@ -6,6 +6,7 @@
 #include "io/text/words.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/placement/placement.hpp"
+#include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/run/threads.hpp"
@@ -20,7 +21,7 @@ Scenario scenario_of(const std::string& changes) {
   Notes notes;
   Inputs inputs(notes);
   const std::string words = fmt::format("{} {}", kReferencePoint, changes);
-  return make_scenario(resolve(parse_keys(words), inputs).row, inputs);
+  return loaded_scenario(resolve(parse_keys(words), inputs), inputs);
 }
 
 void sample(benchmark::State& state, const std::string& changes, int64_t target) {

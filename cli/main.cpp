@@ -3,7 +3,8 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
-#include "cli/command.hpp"
+#include "cli/print.hpp"
+#include "cli/terminal.hpp"
 #include "io/text/words.hpp"
 #include "sweep/run/threads.hpp"
 
@@ -12,7 +13,7 @@ namespace {
 
 struct Command {
   std::string_view name;
-  int (*run)(Session&);
+  Answer (*run)(const Request&, Inputs&);
   std::string_view help;
   std::string_view files;  ///< as the help shows them
   std::array<int, 2> file_count;
@@ -36,6 +37,12 @@ constexpr std::array<Command, 13> kCommands{{
   {"keys", keys_command, "List every key and result", "", {0, 0}, ""},
 }};
 // clang-format on
+
+/// A command line, parsed and checked.
+struct Arguments : Request {
+  Format format = Format::kTable;
+  bool show_progress = false;
+};
 
 /// The text of a command line, before it is checked.
 struct Raw {
@@ -131,8 +138,8 @@ Arguments checked(const CLI::App& app, const Command& command, Raw raw) {
   }
   arguments.threads = static_cast<int>(threads);
   if (given("--min-user-speed")) {
-    arguments.min_user_speed = parse_number(raw.min_user_speed).value_or(kUnknown);
-    if (!(arguments.min_user_speed >= 0 && arguments.min_user_speed < 1e12)) {
+    arguments.min_user_speed = parse_number(raw.min_user_speed);
+    if (const double speed = or_unknown(arguments.min_user_speed); !std::isfinite(speed) || speed < 0) {
       refuse("--min-user-speed {} is not allowed; it must be tokens per second, 0 or more",
              quote(raw.min_user_speed));
     }
@@ -160,6 +167,34 @@ std::vector<std::string> tidied(std::span<char*> words) {
   return result;
 }
 
+/// Returns the exit status. Notes go to stderr before the long work and at the end, even if the command fails.
+int carry_out(const Command& command, Arguments arguments) {
+  Notes notes;
+  Inputs inputs(notes);
+  Progress progress;
+  std::optional<ProgressBar> bar;
+  if (arguments.show_progress) arguments.watch.progress = &progress;
+  arguments.watch.on_start = [&] {
+    print_notes(notes.take());
+    if (arguments.show_progress && !bar) bar.emplace(progress);
+    if (command.run == run_command && !(arguments.output.empty() && arguments.files.empty()))
+      announce_resume_on_signals();
+  };
+  try {
+    const Answer answer = command.run(arguments, inputs);
+    bar.reset();
+    print_answer(answer, arguments.format);
+    if (std::fflush(stdout) != 0)
+      throw std::system_error(errno, std::generic_category(), "cannot write the results");
+    print_notes(notes.take());
+    return answer.passed ? 0 : 1;
+  } catch (...) {
+    bar.reset();
+    print_notes(notes.take());
+    throw;
+  }
+}
+
 int dispatch(std::span<char*> words) {
   CLI::App app("Predicts GPU load imbalance in mixture-of-experts serving, and what it costs.", "moecarlo");
   app.set_version_flag("--version", "moecarlo " MOECARLO_VERSION);
@@ -182,10 +217,7 @@ int dispatch(std::span<char*> words) {
     refuse("{}", printable(error.what()));
   }
   if (command == kCommands.end()) refuse("the command must come first; moecarlo --help lists them");
-  Session session(checked(*app.get_subcommand(std::string(first)), *command, raw));
-  const int status = command->run(session);
-  if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot write the results");
-  return status;
+  return carry_out(*command, checked(*app.get_subcommand(std::string(first)), *command, raw));
 }
 
 int complain(std::string_view message, int status) {

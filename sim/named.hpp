@@ -7,6 +7,13 @@
 
 namespace moecarlo {
 
+/// A row of a table that only gives values their names.
+template <class Value>
+struct Named {
+  std::string_view name;
+  Value value;
+};
+
 /// Look-ups in a table whose rows have a `name`.
 template <class Table>
 const auto& find_named(const Table& table, std::string_view name) {

@@ -39,6 +39,8 @@ struct Batch {
   [[nodiscard]] int size_of(int request) const { return short_size() + (request < long_requests() ? 1 : 0); }
 };
 
+enum class Phase : uint8_t { kDecode, kPrefill };
+
 /// How much is known of where visits come from. Each level includes the ones before it.
 enum class Detail : uint8_t { kCounts, kSources, kTokens };
 

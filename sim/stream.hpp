@@ -6,7 +6,7 @@
 
 namespace moecarlo {
 
-/// Raised whenever a change makes the same keys give other samples, so that stored ones are not mixed with new.
+/// Raised whenever a change makes the same keys give other samples. Stored samples keep the version that drew them.
 inline constexpr int kSamplerVersion = 1;
 
 /// The finaliser of SplitMix64 (Steele, Lea and Flood, 2014): a bijection that scatters nearby values.

@@ -1,21 +1,30 @@
 #pragma once
 
-#include "analysis/roofline.hpp"
+#include "analysis/cost/model.hpp"
+#include "sim/shape.hpp"
 
+// Dispatch and combine: the tokens' way to their experts' GPUs and back.
 namespace moecarlo {
 
-/// What joins the GPUs.
-struct Fabric {
-  double domain_gpus = kUnknown;
-  double link_gb_per_s = kUnknown;
-  double nic_gbit_per_s = kUnknown;
+enum class ExchangeMode : uint8_t { kAuto, kNone, kSerial, kOverlapped };
 
-  [[nodiscard]] bool crosses_domain(int gpus) const { return gpus > domain_gpus; }
-  /// The time for a GPU to fetch one byte of weights from another.
-  [[nodiscard]] double fetch_ms_per_byte(int gpus) const {
-    return 1e-6 / (crosses_domain(gpus) ? nic_gbit_per_s / 8 : link_gb_per_s);
+struct ExchangeOptions {
+  ExchangeMode mode = ExchangeMode::kAuto;
+
+  /// Whether the exchange is taken to cost nothing.
+  [[nodiscard]] bool is_hidden(const Fabric& fabric, int gpus) const {
+    return mode == ExchangeMode::kNone || (mode == ExchangeMode::kAuto && fabric.share_beyond(gpus) == 0);
   }
 };
+
+/// The GPUs that a token's picks lie on, on average.
+inline double destination_gpus(const Router& router, int gpus) {
+  const double elsewhere = router.experts - static_cast<double>(router.experts) / gpus;
+  double missed = 1;
+  for (int pick = 0; pick < router.top_k; ++pick)
+    missed *= std::max(0.0, elsewhere - pick) / (router.experts - pick);
+  return std::min<double>(router.top_k, gpus * (1 - missed));
+}
 
 /// What dispatch and combine together add to one layer-step. The default adds nothing.
 struct ExchangePrice {
@@ -24,15 +33,29 @@ struct ExchangePrice {
   bool overlapped = false;
 
   static ExchangePrice of(const Router& router, int gpus, double visit_bytes, const Fabric& fabric,
-                          bool overlapped);
+                          const ExchangeOptions& options) {
+    // Least squares on relative error. The first three fit the GB200 NVL72 table of TensorRT-LLM's tech blog 18;
+    // the last then fits DeepEP's low-latency table on H800 at EP16 to EP256, where the NIC runs at its nominal
+    // rate. tests/analysis/exchange_test.cpp holds both tables.
+    constexpr double kLatencyUs = 40.9;
+    constexpr double kLatencyUsPerDoubling = 0.91;
+    constexpr double kLinkEfficiency = 0.693;
+    constexpr double kNetworkLatencyUs = 85.6;
+
+    if (gpus == 1 || options.is_hidden(fabric, gpus)) return {};
+    const double beyond = fabric.share_beyond(gpus);
+    const double link_ms = (1 - beyond) * fabric.link_ms_per_byte() / kLinkEfficiency;
+    const double network_ms = beyond == 0 ? 0 : beyond * fabric.nic_ms_per_byte();
+    return {
+        (kLatencyUs + kLatencyUsPerDoubling * std::log2(gpus) + (beyond == 0 ? 0 : kNetworkLatencyUs)) / kUsPerMs,
+        visit_bytes * destination_gpus(router, gpus) / router.top_k * larger(link_ms, network_ms),
+        options.mode == ExchangeMode::kOverlapped};
+  }
 
   [[nodiscard]] double ms(double max_visits, double layer_ms) const {
     const double whole = max_visits > 0 ? latency_ms + max_visits * ms_per_visit : 0;
-    return overlapped ? std::max(whole - layer_ms, 0.0) : whole;
+    return overlapped ? larger(0, whole - layer_ms) : whole;
   }
 };
-
-/// The GPUs that a token's picks lie on, on average.
-double destination_gpus(const Router& router, int gpus);
 
 }  // namespace moecarlo

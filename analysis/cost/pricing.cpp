@@ -14,6 +14,7 @@ namespace moecarlo::HWY_NAMESPACE {
 // times, being positive, are compared as integers, so every instruction set gives the same bits.
 void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& given, StagePrices& prices) {
   constexpr size_t kStrands = 8;
+  constexpr double kRounding = 1e-13;  // a gap this small is the sum's own error
   const LayerPrice price = given;
   std::vector<double> buffer(round_up(static_cast<int64_t>(gpus), kStrands));
   double* HWY_RESTRICT times = buffer.data();
@@ -23,12 +24,8 @@ void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& give
     const int32_t* rows = samples.gpu_rows.empty() ? visits : &samples.gpu_rows[cell * gpus];
     int64_t longest = 0;
     for (size_t gpu = 0; gpu < gpus; ++gpu) {
-      const double compute = rows[gpu] * price.ms_per_row;
-      const double memory = active[gpu] * price.ms_per_active_slot + visits[gpu] * price.ms_per_visit;
-      const auto larger = std::max(std::bit_cast<int64_t>(compute), std::bit_cast<int64_t>(memory));
-      const auto time = price.overlap ? larger : std::bit_cast<int64_t>(compute + memory);
-      times[gpu] = std::bit_cast<double>(time);
-      longest = std::max(longest, time);
+      times[gpu] = price.work_ms(visits[gpu], active[gpu], rows[gpu]);
+      longest = std::max(longest, std::bit_cast<int64_t>(times[gpu]));
     }
     std::array<double, kStrands> sums{};
     for (size_t gpu = 0; gpu < buffer.size(); gpu += kStrands) {
@@ -40,7 +37,7 @@ void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& give
     }
     const double gap = times[slowest] - std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(gpus);
     prices.layer_ms[cell] = price.latency_ms + times[slowest];
-    prices.imbalance_ms[cell] = gap > 1e-13 * times[slowest] ? gap : 0;
+    prices.imbalance_ms[cell] = gap > kRounding * times[slowest] ? gap : 0;
     prices.slowest_gpu[cell] = slowest;
   }
 }
@@ -65,7 +62,7 @@ void price_layers(const StageSamples& samples, int gpus, const LayerPrice& price
   }
   const auto& rows = samples.max_rows.empty() ? samples.max_visits : samples.max_rows;
   for (size_t cell = 0; cell < cells; ++cell) {
-    prices.layer_ms[cell] = price.ms(samples.max_visits[cell], samples.max_active_slots[cell], rows[cell]);
+    prices.layer_ms[cell] = price.ms({samples.max_visits[cell], samples.max_active_slots[cell], rows[cell]});
   }
 }
 

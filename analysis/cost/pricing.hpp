@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/roofline.hpp"
+#include "analysis/cost/layer.hpp"
 #include "sim/engine/block.hpp"
 
 namespace moecarlo {

@@ -29,9 +29,11 @@ Eigen::MatrixX3d jacobian(std::span<const LayerTime> times, const Unknowns& x) {
 
 /// Levenberg-Marquardt. An unknown that presses on its bound is held there.
 Unknowns descend(std::span<const LayerTime> times, Unknowns x) {
+  constexpr int kMostRounds = 200;
+  constexpr double kHopelessDamping = 1e9;  // steps are then too short to change anything
   const Unknowns lowest(1, 1, 0);
   double damping = 1e-3;
-  for (int round = 0; round < 200 && damping < 1e9; ++round) {
+  for (int round = 0; round < kMostRounds && damping < kHopelessDamping; ++round) {
     const Eigen::VectorXd error = residuals(times, x);
     Eigen::MatrixX3d slopes = jacobian(times, x);
     for (int j = 0; j < 3; ++j) {

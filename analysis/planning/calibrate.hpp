@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "analysis/roofline.hpp"
+#include "analysis/cost/layer.hpp"
 
 namespace moecarlo {
 
@@ -15,7 +15,7 @@ struct LayerTime {
   double measured_ms = 0;
 
   [[nodiscard]] double predicted_ms(const Calibration& calibration) const {
-    return LayerPrice::of(expert, roof, calibration, overlap).ms(load);
+    return LayerPrice::of(expert, roof, {calibration, overlap}).ms(load);
   }
 };
 

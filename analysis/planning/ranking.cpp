@@ -1,33 +1,8 @@
 #include "analysis/planning/ranking.hpp"
 
-#include <cmath>
-#include <tuple>
-
-#include "analysis/roofline.hpp"
+#include <algorithm>
 
 namespace moecarlo {
-
-bool Memory::fits(double requests) const { return free_gb >= 0 && !(requests > max_requests()); }
-
-double Memory::max_requests() const {
-  if (free_gb < 0) return 0;
-  return kv_gb_per_request > 0 ? std::floor(free_gb / kv_gb_per_request) : kUnknown;
-}
-
-std::pair<size_t, size_t> bracket(std::span<const double> requests, double at) {
-  const auto next = static_cast<size_t>(std::ranges::lower_bound(requests, at) - requests.begin());
-  if (next == 0 || requests.size() == 1) return {0, 1};
-  if (next < requests.size() && requests[next] == at) return {next, 1};
-  return {std::min(next, requests.size() - 1) - 1, 2};
-}
-
-double interpolate(std::span<const Knot> knots, double at) {
-  const Knot& low = knots.front();
-  const Knot& high = knots.back();
-  if (knots.size() == 1) return low.value;
-  const double value = low.value + (high.value - low.value) * (at - low.requests) / (high.requests - low.requests);
-  return at > high.requests ? std::max(value, high.value) : value;
-}
 
 std::vector<Ranked> rank(std::span<const Candidate> candidates) {
   // Rounded to single precision, so that the order of a sum cannot break a tie.

@@ -4,18 +4,31 @@
 #include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 
-#include "analysis/roofline.hpp"
+#include "analysis/unknown.hpp"
 
 namespace moecarlo {
 
-Dependence Dependence::of(int64_t time_scale, int64_t drift_steps, int64_t interval, int64_t stride,
-                          bool layers_apart) {
+Dependence Dependence::of(const Scenario& scenario) {
+  constexpr int64_t kTimeScalesInBatch = 4;
+  const Stage& main = scenario.main();
+  const bool replays = main.routing->source == Source::kReplay;
+  const int64_t time_scale = scenario.time_scale();
   // Whole intervals, so that the rise and fall between rebalances is not taken for noise.
-  const auto span = static_cast<double>(round_up(4 * time_scale, std::max<int64_t>(1, interval)));
-  const int64_t batch_steps = std::llround(span / static_cast<double>(stride));
-  if (batch_steps <= 1) return {};
-  // Imbalance is about quadratic in the drift, so it forgets twice as fast.
-  return {batch_steps, static_cast<double>(drift_steps) / 2 / span, layers_apart};
+  const auto span = static_cast<double>(
+      round_up(kTimeScalesInBatch * time_scale, scenario.rebalances(main) ? scenario.interval : 1));
+  Dependence dependence;
+  if (const int64_t batch_steps = std::llround(span / static_cast<double>(scenario.stride)); batch_steps > 1) {
+    // Imbalance is about quadratic in the drift, so it forgets twice as fast.
+    const double memory = scenario.drifts(main) ? static_cast<double>(scenario.drift_steps) / 2 : 0;
+    dependence = {batch_steps, memory / span, !replays};
+  }
+  if (replays) {
+    // Recorded steps may be correlated in ways that no key describes.
+    constexpr int64_t kBatches = 20;
+    constexpr int64_t kLongestBatch = 50;
+    dependence.batch_steps = std::max(dependence.batch_steps, std::min(scenario.steps / kBatches, kLongestBatch));
+  }
+  return dependence;
 }
 
 RatioEstimate::RatioEstimate(const Dependence& dependence, int layers)
@@ -74,7 +87,8 @@ double RatioEstimate::standard_error() const {
 
 void Quantiles::add(double value) {
   if (std::isnan(value)) return;
-  Bin& bin = bins_[std::bit_cast<uint64_t>(value) >> 38U];
+  constexpr unsigned kDroppedBits = 38;  // of the mantissa's 52
+  Bin& bin = bins_[std::bit_cast<uint64_t>(value) >> kDroppedBits];
   ++bin.count;
   ++count_;
   bin.largest = std::max(bin.largest, value);

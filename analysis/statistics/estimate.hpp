@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "sim/engine/scenario.hpp"
+
 namespace moecarlo {
 
 /// How scored steps depend on each other, which decides how a standard error is found.
@@ -13,8 +15,7 @@ struct Dependence {
   double lost_variance = 0;         ///< the share of the variance that their remaining correlation hides
   bool independent_layers = false;  ///< each layer's variance is estimated on its own, and they are added
 
-  static Dependence of(int64_t time_scale, int64_t drift_steps, int64_t interval, int64_t stride,
-                       bool layers_apart);
+  static Dependence of(const Scenario& scenario);
 };
 
 /// A ratio of two sums over steps and layers, with its standard error by batch means, in constant memory.

@@ -93,7 +93,7 @@ void TimeSummary::add(const Block& block, std::span<const StagePrices> prices) {
   plans_ += static_cast<int64_t>(plans);
 }
 
-Times TimeSummary::result() const {
+MoeTimes TimeSummary::result() const {
   return {expert_.value(),
           expert_.standard_error(),
           quantiles_.at(0.99),

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "analysis/cost/exchange.hpp"
 #include "analysis/cost/pricing.hpp"
+#include "analysis/cost/step.hpp"
 #include "analysis/statistics/estimate.hpp"
 
 // Running summaries of blocks, which must be added in order.
@@ -14,6 +14,8 @@ struct LayerRange {
   int count = 0;
 };
 
+inline constexpr int kStepsForTail = 1000;
+
 struct Imbalance {
   double max_over_mean = kUnknown;
   double standard_error = kUnknown;
@@ -22,6 +24,10 @@ struct Imbalance {
   double sglang_balancedness = kUnknown;
   double planned_max_over_mean = kUnknown;
   int64_t steps = 0;
+
+  [[nodiscard]] double balancedness() const { return 1 / max_over_mean; }
+  /// A 99th percentile may rest on fewer than ten samples beyond it.
+  [[nodiscard]] bool has_thin_tail() const { return steps < kStepsForTail; }
 };
 
 class ImbalanceSummary {
@@ -43,24 +49,12 @@ class ImbalanceSummary {
   int64_t steps_ = 0;
 };
 
-/// Means per step, and the last two per rebalance.
-struct Times {
-  double expert_ms = kUnknown;
-  double standard_error = kUnknown;
-  double p99 = kUnknown;
-  double imbalance_ms = kUnknown;
-  double imbalance_error = kUnknown;
-  double exchange_ms = kUnknown;
-  double moved_slots = kUnknown;
-  double max_moved_slots = kUnknown;  ///< each layer's most on one GPU, summed
-};
-
 class TimeSummary {
  public:
   /// `exchanges` has a price for each stage.
   TimeSummary(const Dependence& dependence, std::vector<LayerRange> layers, std::vector<ExchangePrice> exchanges);
   void add(const Block& block, std::span<const StagePrices> prices);
-  [[nodiscard]] Times result() const;
+  [[nodiscard]] MoeTimes result() const;
 
  private:
   std::vector<LayerRange> layers_;

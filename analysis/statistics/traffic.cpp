@@ -5,7 +5,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "analysis/roofline.hpp"
+#include "analysis/unknown.hpp"
 #include "sim/routing/routing.hpp"
 
 namespace moecarlo {
@@ -91,13 +91,22 @@ LayerSkew measure_skew(const Traffic& traffic, int layer) {
     scores[i] = std::numbers::sqrt2 * boost::math::erfc_inv(2 * (i + 0.625) / (traffic.experts + 0.25));
   }
   std::vector<double> loads(traffic.experts);
-  for (int bit = 2; bit > -14; --bit) {
+  // Bisection, one binary digit at a time, since the sum of squares rises with the skew.
+  constexpr int kHighestBit = 2;
+  constexpr int kLowestBit = -13;
+  for (int bit = kHighestBit; bit >= kLowestBit; --bit) {
     const double trial = result.skew + std::ldexp(1.0, bit);
     std::ranges::transform(scores, loads.begin(), [&](double score) { return std::exp(trial * score); });
     if (sum_of_squares(capped_popularity(loads, top_k)) < target) result.skew = trial;
   }
   if (traffic.top_k == 0) result.tokens = result.hottest_popularity = kUnknown;
   return result;
+}
+
+double mean_of(std::span<const LayerSkew> layers, double LayerSkew::*figure) {
+  double sum = 0;
+  for (const LayerSkew& layer : layers) sum += layer.*figure;
+  return sum / static_cast<double>(layers.size());
 }
 
 }  // namespace moecarlo

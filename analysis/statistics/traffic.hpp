@@ -19,5 +19,7 @@ struct LayerSkew {
   double skew = 0;
 };
 LayerSkew measure_skew(const Traffic& traffic, int layer);
+/// One of those figures, averaged over layers.
+double mean_of(std::span<const LayerSkew> layers, double LayerSkew::*figure);
 
 }  // namespace moecarlo

@@ -28,9 +28,13 @@ template <class Wanted>
 std::vector<Field> fields_where(const Wanted& wanted) {
   std::vector<Field> fields;
   for (size_t i = 0; i < kFields.size(); ++i) {
-    if (wanted(kFields[i].role)) fields.push_back(Field::at(i));
+    if (wanted(kFields[i])) fields.push_back(Field::at(i));
   }
   return fields;
+}
+
+std::vector<Field> results_without(Trait trait) {
+  return fields_where([=](const FieldInfo& field) { return field.role == Role::kResult && !field.has(trait); });
 }
 
 [[noreturn]] void refuse_value(Field key, std::string_view value, std::string_view advice = "") {
@@ -40,14 +44,32 @@ std::vector<Field> fields_where(const Wanted& wanted) {
 }  // namespace
 
 const std::vector<Field>& all_keys() {
-  static const auto keys = fields_where([](Role role) { return role != Role::kResult; });
+  static const auto keys = fields_where([](const FieldInfo& field) { return field.role != Role::kResult; });
   return keys;
 }
 
 const std::vector<Field>& fields_of(Role role) {
-  const auto having = [](Role wanted) { return fields_where([=](Role found) { return found == wanted; }); };
-  static const std::array lists{having(Role::kSampling), having(Role::kTime), having(Role::kResult)};
-  return lists[static_cast<size_t>(role)];
+  const auto having = [](Role wanted) {
+    return fields_where([=](const FieldInfo& field) { return field.role == wanted; });
+  };
+  static const auto sampling = having(Role::kSampling);
+  static const auto time = having(Role::kTime);
+  static const auto results = having(Role::kResult);
+  return role == Role::kSampling ? sampling : role == Role::kTime ? time : results;
+}
+
+std::vector<Field> fields_with(Trait trait) {
+  return fields_where([=](const FieldInfo& field) { return field.has(trait); });
+}
+
+const std::vector<Field>& sampled_results() {
+  static const auto results = results_without(Trait::kRooflineOnly);
+  return results;
+}
+
+const std::vector<Field>& roofline_results() {
+  static const auto results = results_without(Trait::kSampledOnly);
+  return results;
 }
 
 double intern(std::string_view text) {

@@ -13,7 +13,7 @@ namespace moecarlo {
 double intern(std::string_view text);
 const std::string& interned(double value);
 
-/// The keys and results of one point.
+/// The keys and results of one point, by name: for parsing, hashing and output. All else works on a Spec.
 class Row {
  public:
   Row() { values_.fill(kUnknown); }
@@ -21,6 +21,9 @@ class Row {
   double operator[](Field field) const { return values_[field.index]; }
   double& operator[](Field field) { return values_[field.index]; }
   [[nodiscard]] bool has(Field field) const { return !std::isnan(values_[field.index]); }
+  [[nodiscard]] std::optional<double> find(Field field) const {
+    return has(field) ? std::optional(values_[field.index]) : std::nullopt;
+  }
   /// The value must be there.
   [[nodiscard]] int64_t large(Field field) const { return static_cast<int64_t>(values_[field.index]); }
   [[nodiscard]] int whole(Field field) const { return static_cast<int>(values_[field.index]); }

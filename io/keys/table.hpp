@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/roofline.hpp"
+#include "analysis/cost/spec.hpp"
 #include "sim/engine/scenario.hpp"
 #include "sim/named.hpp"
 
@@ -20,6 +20,24 @@ constexpr bool names_file(Type type) { return type == Type::kPath || type == Typ
 constexpr bool is_text(Type type) { return type == Type::kChoice || type == Type::kText || names_file(type); }
 constexpr bool is_number(Type type) { return type == Type::kInteger || type == Type::kReal; }
 
+/// What else is true of a key or result. Code that needs such a list asks the table, and keeps none of its own.
+enum class Trait : uint8_t {
+  // Keys.
+  kOfModel,         ///< a model file may give it
+  kOfHardware,      ///< a hardware file may give it
+  kShorthand,       ///< it only stands for other keys, so it is no part of a point's id
+  kSizesExperts,    ///< there are no times without it
+  kOfFabric,        ///< it describes what joins the GPUs
+  kOfTraffic,       ///< it says which recorded traffic is read, or how
+  kOfBalancing,     ///< it does nothing under forced balance
+  kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
+  kAlwaysShown,     ///< a table for people has it whenever it is given
+  // Results.
+  kSampledOnly,   ///< roofline does not give it
+  kRooflineOnly,  ///< only roofline gives it
+  kPerLayer,      ///< `analyze --by layer` gives it
+};
+
 struct FieldInfo {
   std::string_view name;
   Role role = Role::kResult;
@@ -31,10 +49,11 @@ struct FieldInfo {
   std::string_view initial;  ///< the default, if it is a constant
   std::string_view usually;  ///< the default in words, if it is not
   std::vector<std::string_view> (*choices)() = nullptr;
-  bool of_model = false;
-  bool of_hardware = false;
+  uint32_t traits = 0;
 
   [[nodiscard]] constexpr bool is_text() const { return moecarlo::is_text(type); }
+
+  [[nodiscard]] constexpr bool has(Trait trait) const { return (traits >> static_cast<unsigned>(trait) & 1U) != 0; }
 
   // Each of these gives the same row with one more property.
   template <class T>
@@ -43,15 +62,19 @@ struct FieldInfo {
     copy.*member = value;
     return copy;
   }
+  template <class... Traits>
+  [[nodiscard]] constexpr FieldInfo mark(Traits... more) const {
+    return with(&FieldInfo::traits, (traits | ... | (1U << static_cast<unsigned>(more))));
+  }
   [[nodiscard]] constexpr FieldInfo is(std::string_view value) const { return with(&FieldInfo::initial, value); }
   [[nodiscard]] constexpr FieldInfo as(std::string_view words) const { return with(&FieldInfo::usually, words); }
   [[nodiscard]] constexpr FieldInfo in(std::string_view unit) const { return with(&FieldInfo::units, unit); }
   [[nodiscard]] constexpr FieldInfo timed() const { return with(&FieldInfo::role, Role::kTime); }
   [[nodiscard]] constexpr FieldInfo from_model(std::string_view words = "the model's") const {
-    return as(words).with(&FieldInfo::of_model, true);
+    return as(words).mark(Trait::kOfModel);
   }
   [[nodiscard]] constexpr FieldInfo from_hardware() const {
-    return as("the hardware's").timed().with(&FieldInfo::of_hardware, true);
+    return as("the hardware's").timed().mark(Trait::kOfHardware);
   }
 };
 
@@ -73,17 +96,26 @@ inline constexpr std::array<EngineRule, 5> kEngines{{{"sglang", "sglang_static"}
                                                      {"ascend", "ascend"},
                                                      {"deepinfer", "deepseek"}}};
 
-namespace table {
+inline constexpr std::array<Named<Phase>, 2> kPhases{{{"decode", Phase::kDecode}, {"prefill", Phase::kPrefill}}};
+inline constexpr std::array<Named<Record>, 3> kRecords{
+    {{"maxima", Record::kMaxima}, {"gpus", Record::kGpus}, {"slots", Record::kSlots}}};
+inline constexpr std::array<Named<ExchangeMode>, 4> kExchangeModes{{{"auto", ExchangeMode::kAuto},
+                                                                    {"none", ExchangeMode::kNone},
+                                                                    {"serial", ExchangeMode::kSerial},
+                                                                    {"overlapped", ExchangeMode::kOverlapped}}};
 
+namespace key_table {
+
+using enum Trait;
 using Names = std::vector<std::string_view>;
-inline Names phases() { return {"decode", "prefill"}; }
+inline Names phases() { return names_of(kPhases); }
 inline Names routings() { return names_of(routing_models()); }
 inline Names placements() { return names_of(placement_policies()); }
 inline Names engines() { return names_of(kEngines); }
 inline Names dispatches() { return names_of(dispatch_rules()); }
-inline Names records() { return {"maxima", "gpus", "slots"}; }
+inline Names records() { return names_of(kRecords); }
 inline Names formats() { return names_of(kWeightFormats); }
-inline Names exchanges() { return {"auto", "none", "serial", "overlapped"}; }
+inline Names exchanges() { return names_of(kExchangeModes); }
 inline Names samplers() {
   Names names = names_of(sampler_kinds());
   names.insert(names.begin(), "auto");
@@ -115,7 +147,7 @@ inline constexpr double kMaxSeed = 9007199254740991;
 
 // clang-format off
 inline constexpr std::array kFields{
-  key("model", Type::kPresetOrPath, "A preset, a preset-style TOML file, or a Hugging Face config.json or its folder"),
+  key("model", Type::kPresetOrPath, "A preset, a preset-style TOML file, or a Hugging Face config.json or its folder").mark(kShorthand),
   integer("experts", 1, kMaxExperts, "Routed experts in a layer").from_model("the model's or the traffic's"),
   integer("top_k", 1, kMaxTopK, "Distinct experts that a token picks").from_model("the model's or the traffic's"),
   integer("layers", 1, kMaxLayers, "MoE layers").from_model("the model's or the traffic's, else 1"),
@@ -129,61 +161,61 @@ inline constexpr std::array kFields{
   choice("phase", phases, "In prefill, tokens_per_request is one prompt's chunk and speeds count prompt tokens").is("decode"),
   integer("prefill_layers", 1, kMaxLayers, "MoE layers that see the whole chunk in prefill").from_model("the model's, else all"),
   integer("prefill_tail_tokens", 0, kMaxGroupTokens, "Tokens of each request that the later layers see in prefill").from_model("the model's, else 0"),
-  integer("ep", 1, 4096, "GPUs in the expert-parallel group").as("required"),
-  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu"),
+  integer("ep", 1, 4096, "GPUs in the expert-parallel group").as("required").mark(kFreeOfBaseline, kAlwaysShown),
+  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown),
   real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1"),
-  integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded"),
+  integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded").mark(kAlwaysShown),
   integer("redundant_slots", 0, kMaxSlots, "Spare slots in the group, at least; the slot total is rounded up to a multiple of ep").is("0"),
   integer("redundant_slots_per_gpu", 0, kMaxSlots, "Spare slots on each GPU, at least").is("0"),
   choice("routing", routings, "Where popularity comes from").as("measured if traffic is given, else uniform"),
-  real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5"),
-  key("traffic", Type::kPath, "A count dump or token trace: a file or a folder"),
-  key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit"),
-  key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts"),
-  real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace"),
-  real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0"),
-  integer("drift_steps", 1, 1e9, "Time constant of that wander").is("10000"),
-  choice("placement", placements, "Which expert each slot holds").as("file if placement_file is given, else eplb"),
-  key("placement_file", Type::kPath, "A placement to score, as SGLang, TensorRT-LLM or vllm-ascend loads it"),
-  key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan"),
-  integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0"),
-  integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0"),
-  choice("engine", engines, "Makes that engine's rule the default dispatch"),
-  choice("dispatch", dispatches, "How an expert's visits are split among its copies").as("the engine's, else random"),
+  real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5").mark(kOfBalancing),
+  key("traffic", Type::kPath, "A count dump or token trace: a file or a folder").mark(kOfTraffic),
+  key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit").mark(kOfTraffic),
+  key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts").mark(kOfTraffic),
+  real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace").mark(kOfBalancing),
+  real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0").mark(kOfBalancing),
+  integer("drift_steps", 1, 1e9, "Time constant of that wander").is("10000").mark(kOfBalancing),
+  choice("placement", placements, "Which expert each slot holds").as("file if placement_file is given, else eplb").mark(kOfBalancing),
+  key("placement_file", Type::kPath, "A placement to score, as SGLang, TensorRT-LLM or vllm-ascend loads it").mark(kOfBalancing),
+  key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan").mark(kOfBalancing),
+  integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0").mark(kOfBalancing),
+  integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0").mark(kOfBalancing),
+  choice("engine", engines, "Makes that engine's rule the default dispatch").mark(kShorthand, kOfBalancing),
+  choice("dispatch", dispatches, "How an expert's visits are split among its copies").as("the engine's, else random").mark(kOfBalancing),
   integer("gpus_per_node", 1, 4096, "For eplb_hierarchical and sglang_static").is("8"),
   integer("row_padding", 1, 4096, "An active slot's rows are rounded up to a multiple of this").is("1"),
-  integer("steps", 1, 1e9, "Steps scored").as("1000; with target_se, at most 1000000"),
-  integer("stride", 1, 1e11, "Score every n-th step").as("1; with drift or rebalancing, enough to span 20 of the longer time scale"),
-  integer("seed", 0, kMaxSeed, "Seeds routing, dispatch and drift").is("0"),
-  integer("popularity_seed", 0, kMaxSeed, "Seeds synthetic popularity; standard errors are for a given popularity").is("0"),
-  choice("sampler", samplers, "All draw the same distribution").is("auto"),
-  real("target_se", 1e-9, 1e3, "Sample until the standard error of max_over_mean is below this; steps is the cap"),
+  integer("steps", 1, 1e9, "Steps scored").as("1000; with target_se, at most 1000000").mark(kFreeOfBaseline),
+  integer("stride", 1, 1e11, "Score every n-th step").as("1; with drift or rebalancing, enough to span 20 of the longer time scale").mark(kOfBalancing, kFreeOfBaseline),
+  integer("seed", 0, kMaxSeed, "Seeds routing, dispatch and drift").is("0").mark(kFreeOfBaseline),
+  integer("popularity_seed", 0, kMaxSeed, "Seeds synthetic popularity; standard errors are for a given popularity").is("0").mark(kOfBalancing),
+  choice("sampler", samplers, "All draw the same distribution").is("auto").mark(kFreeOfBaseline),
+  real("target_se", 1e-9, 1e3, "Sample until the standard error of max_over_mean is below this; steps is the cap").mark(kFreeOfBaseline),
   choice("record", records, "How much of each layer-step is stored").is("gpus"),
 
-  key("hardware", Type::kPresetOrPath, "A preset or a TOML file").timed().is("gb200"),
-  integer("hidden", 1, 1e7, "Width of the experts' input").timed().from_model(),
-  integer("expert_width", 1, 1e7, "Inner width of an expert").timed().from_model(),
-  choice("weight_format", formats, "Format of the expert weights").timed().from_model(),
-  real("kv_bytes_per_token", 0, 1e12, "KV cache that each token of context adds").in("B").timed().from_model(),
+  key("hardware", Type::kPresetOrPath, "A preset or a TOML file").timed().is("gb200").mark(kShorthand),
+  integer("hidden", 1, 1e7, "Width of the experts' input").timed().from_model().mark(kSizesExperts),
+  integer("expert_width", 1, 1e7, "Inner width of an expert").timed().from_model().mark(kSizesExperts),
+  choice("weight_format", formats, "Format of the expert weights").timed().from_model().mark(kSizesExperts),
+  real("kv_bytes_per_token", 0, 1e12, "KV cache that each token of context adds").in("B").timed().from_model().mark(kFreeOfBaseline),
   real("peak_tflops", 1e-6, 1e12, "The dense arithmetic roof that the weight format runs on").in("TFLOP/s").from_hardware(),
   real("hbm_tb_per_s", 1e-6, 1e12, "Memory bandwidth").in("TB/s").from_hardware(),
-  real("hbm_gb", 1e-6, 1e12, "Memory capacity").in("GB").from_hardware(),
-  integer("domain_gpus", 1, 1e9, "GPUs in the scale-up domain").from_hardware(),
-  real("link_gb_per_s", 1e-6, 1e12, "Scale-up bandwidth of one GPU, each way").in("GB/s").from_hardware(),
-  real("nic_gbit_per_s", 1e-6, 1e12, "Network bandwidth of one GPU, beyond the domain").in("Gbit/s").from_hardware(),
-  real("reserved_gb", 0, 1e12, "Memory for dense weights, buffers and the runtime").in("GB").timed().as("15% of hbm_gb"),
+  real("hbm_gb", 1e-6, 1e12, "Memory capacity").in("GB").from_hardware().mark(kFreeOfBaseline),
+  integer("domain_gpus", 1, 1e9, "GPUs in the scale-up domain").from_hardware().mark(kOfFabric),
+  real("link_gb_per_s", 1e-6, 1e12, "Scale-up bandwidth of one GPU, each way").in("GB/s").from_hardware().mark(kOfFabric),
+  real("nic_gbit_per_s", 1e-6, 1e12, "Network bandwidth of one GPU, beyond the domain").in("Gbit/s").from_hardware().mark(kOfFabric),
+  real("reserved_gb", 0, 1e12, "Memory for dense weights, buffers and the runtime").in("GB").timed().as("15% of hbm_gb").mark(kFreeOfBaseline),
   real("visit_bytes", 0, 1e12, "Activation bytes that a visit reads and writes").in("B").timed().as("3 x hidden"),
-  real("compute_efficiency", 1e-6, 1, "Share of the arithmetic roof that kernels reach").timed().is("1"),
-  real("memory_efficiency", 1e-6, 1, "Share of the memory bandwidth that kernels reach").timed().is("1"),
-  real("layer_latency_us", 0, 1e9, "Fixed time of a layer").in("us").timed().is("0"),
-  key("overlap", Type::kBoolean, "Memory and arithmetic overlap (their maximum) or do not (their sum)").timed().is("true"),
-  choice("exchange", exchanges, "How dispatch and combine are priced; auto is none inside the scale-up domain and serial beyond it").timed().is("auto"),
+  real("compute_efficiency", 1e-6, 1, "Share of the arithmetic roof that kernels reach").timed().is("1").mark(kFreeOfBaseline),
+  real("memory_efficiency", 1e-6, 1, "Share of the memory bandwidth that kernels reach").timed().is("1").mark(kFreeOfBaseline),
+  real("layer_latency_us", 0, 1e9, "Fixed time of a layer").in("us").timed().is("0").mark(kFreeOfBaseline),
+  key("overlap", Type::kBoolean, "Memory and arithmetic overlap (their maximum) or do not (their sum)").timed().is("true").mark(kFreeOfBaseline),
+  choice("exchange", exchanges, "How dispatch and combine are priced; auto is none inside the scale-up domain and serial beyond it").timed().is("auto").mark(kFreeOfBaseline),
   key("baseline", Type::kPresetOrPath, "A measured step-time curve, preset or CSV, that supplies the time outside routed experts; none takes it off").timed(),
   real("rest_ms", 0, 1e9, "The time outside routed experts, as a straight line: its intercept").in("ms").timed(),
   real("rest_ms_per_request", 0, 1e9, "The slope of that line, per request on a GPU").in("ms").timed().as("0 with rest_ms"),
   real("draft_acceptance", 0, 1, "Share of drafted tokens that are accepted").timed().is("0.75"),
   integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out").timed().as("the baseline's, else 0"),
-  real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0"),
+  real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0").mark(kOfBalancing),
 
   result("slots", "Slots in the group", Type::kInteger),
   result("slots_per_gpu", "Slots on each GPU", Type::kInteger),
@@ -194,28 +226,28 @@ inline constexpr std::array kFields{
   result("ridge_tokens", "Visits per slot that reach the ridge"),
   result("ridge_requests_per_gpu", "Requests per GPU that reach the ridge"),
   result("weight_only_intensity", "Intensity if only the weights' bytes count").in("FLOP/B"),
-  result("experts_touched", "Experts with a visit, on average under uniform routing"),
-  result("estimated_max_over_mean", "Analytic estimate of max_over_mean under uniform_slots"),
-  result("steps_sampled", "Steps scored", Type::kInteger),
-  result("max_over_mean", "The busiest GPU's visits over the mean GPU's, each summed over the main model's layer-steps"),
-  result("max_over_mean_se", "Standard error of max_over_mean"),
-  result("max_over_mean_p50", "Median of the ratio over single layer-steps"),
-  result("max_over_mean_p99", "99th percentile of the ratio over single layer-steps"),
-  result("planned_max_over_mean", "The ratio of the loads planned on, under an even split, averaged over layers and plans"),
-  result("balancedness", "Sum of means over sum of maxima, as vLLM logs it"),
-  result("sglang_balancedness", "Mean of mean/max, as SGLang logs it"),
-  ms("expert_ms", "Routed-expert time of one step, with the drafter: sampled, or at the mean load in roofline"),
-  ms("expert_ms_se", "Standard error of expert_ms"),
-  ms("expert_ms_p99", "99th percentile of the routed-expert time over steps"),
-  result("thin_tail", "A 99th percentile rests on fewer than ten samples beyond it", Type::kBoolean),
-  result("upper_bound", "Times come from pricing recorded maxima together", Type::kBoolean),
-  ms("imbalance_ms", "The slowest GPU's time less the mean GPU's, summed over layers"),
-  ms("imbalance_ms_se", "Standard error of imbalance_ms"),
-  ms("mean_gpu_ms", "expert_ms less imbalance_ms: the time if every GPU took as long as the mean one"),
-  ms("exchange_ms", "What dispatch and combine add to a step"),
-  result("moved_slots", "Copies fetched in one rebalance, over all layers and GPUs"),
-  result("moved_gb", "Their weights").in("GB"),
-  ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval"),
+  result("experts_touched", "Experts with a visit, on average under uniform routing").mark(kRooflineOnly),
+  result("estimated_max_over_mean", "Analytic estimate of max_over_mean under uniform_slots").mark(kRooflineOnly),
+  result("steps_sampled", "Steps scored", Type::kInteger).mark(kSampledOnly, kPerLayer),
+  result("max_over_mean", "The busiest GPU's visits over the mean GPU's, each summed over the main model's layer-steps").mark(kSampledOnly, kPerLayer),
+  result("max_over_mean_se", "Standard error of max_over_mean").mark(kSampledOnly, kPerLayer),
+  result("max_over_mean_p50", "Median of the ratio over single layer-steps").mark(kSampledOnly, kPerLayer),
+  result("max_over_mean_p99", "99th percentile of the ratio over single layer-steps").mark(kSampledOnly, kPerLayer),
+  result("planned_max_over_mean", "The ratio of the loads planned on, under an even split, averaged over layers and plans").mark(kSampledOnly, kPerLayer),
+  result("balancedness", "Sum of means over sum of maxima, as vLLM logs it").mark(kSampledOnly, kPerLayer),
+  result("sglang_balancedness", "Mean of mean/max, as SGLang logs it").mark(kSampledOnly, kPerLayer),
+  ms("expert_ms", "Routed-expert time of one step, with the drafter: sampled, or at the mean load in roofline").mark(kPerLayer),
+  ms("expert_ms_se", "Standard error of expert_ms").mark(kSampledOnly, kPerLayer),
+  ms("expert_ms_p99", "99th percentile of the routed-expert time over steps").mark(kSampledOnly, kPerLayer),
+  result("thin_tail", "A 99th percentile rests on fewer than ten samples beyond it", Type::kBoolean).mark(kSampledOnly, kPerLayer),
+  result("upper_bound", "Times come from pricing recorded maxima together", Type::kBoolean).mark(kSampledOnly, kPerLayer),
+  ms("imbalance_ms", "The slowest GPU's time less the mean GPU's, summed over layers").mark(kSampledOnly, kPerLayer),
+  ms("imbalance_ms_se", "Standard error of imbalance_ms").mark(kSampledOnly, kPerLayer),
+  ms("mean_gpu_ms", "expert_ms less imbalance_ms: the time if every GPU took as long as the mean one").mark(kSampledOnly, kPerLayer),
+  ms("exchange_ms", "What dispatch and combine add to a step").mark(kPerLayer),
+  result("moved_slots", "Copies fetched in one rebalance, over all layers and GPUs").mark(kSampledOnly, kPerLayer),
+  result("moved_gb", "Their weights").in("GB").mark(kSampledOnly, kPerLayer),
+  ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval").mark(kSampledOnly),
   ms("moe_ms", "expert_ms + exchange_ms + rebalance_ms_per_step"),
   ms("step_ms", "The whole step; needs baseline or rest_ms"),
   result("user_tokens_per_s", "Tokens that one request gains").in("1/s"),
@@ -228,9 +260,9 @@ inline constexpr std::array kFields{
 };
 // clang-format on
 
-}  // namespace table
+}  // namespace key_table
 
-using table::kFields;
+using key_table::kFields;
 
 /// A key or result. Written as its name, which is checked when the code is compiled.
 struct Field {
@@ -252,5 +284,9 @@ struct Field {
 /// Every key, or every field that has one role, in the order of the table.
 const std::vector<Field>& all_keys();
 const std::vector<Field>& fields_of(Role role);
+std::vector<Field> fields_with(Trait trait);
+/// The results that a sampled point has, and those that one priced at the mean load has.
+const std::vector<Field>& sampled_results();
+const std::vector<Field>& roofline_results();
 
 }  // namespace moecarlo

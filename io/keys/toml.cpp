@@ -122,13 +122,13 @@ std::string to_toml(const Sweep& sweep) {
   return text;
 }
 
-KeyFile parse_key_file(std::string_view text, const std::string& name, bool FieldInfo::*allowed, bool with_roofs) {
+KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed, bool with_roofs) {
   std::vector<std::string> names{"description", "source"};
   for (size_t roof = 0; with_roofs && roof < kRoofs.size(); ++roof)
     names.push_back(fmt::format("{}_tflops", kRoofs[roof]));
   const size_t first_key = names.size();
   for (const Field key : all_keys()) {
-    if (kFields[key.index].*allowed) names.emplace_back(key->name);
+    if (key->has(allowed)) names.emplace_back(key->name);
   }
   KeyFile file;
   std::vector<bool> seen(names.size());

@@ -16,6 +16,6 @@ struct KeyFile {
 
 /// `allowed` says which keys may appear; `with_roofs` admits bf16_tflops and its like. `description` and `source`
 /// may always appear.
-KeyFile parse_key_file(std::string_view text, const std::string& name, bool FieldInfo::*allowed, bool with_roofs);
+KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed, bool with_roofs);
 
 }  // namespace moecarlo

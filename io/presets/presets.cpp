@@ -52,14 +52,14 @@ std::string preset_or_file(Field key, const std::string& value) {
 
 KeyFile load_model(const std::string& value) {
   const std::string text = preset_or_file("model", value);
-  if (!trim(text).starts_with('{')) return parse_key_file(text, value, &FieldInfo::of_model, false);
+  if (!trim(text).starts_with('{')) return parse_key_file(text, value, Trait::kOfModel, false);
   KeyFile model;
   model.row = located(value, [&] { return read_model_config(text); });
   return model;
 }
 
 KeyFile load_hardware(const std::string& value) {
-  return parse_key_file(preset_or_file("hardware", value), value, &FieldInfo::of_hardware, true);
+  return parse_key_file(preset_or_file("hardware", value), value, Trait::kOfHardware, true);
 }
 
 std::string describe(const Preset& preset) {

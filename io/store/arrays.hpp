@@ -75,6 +75,8 @@ class SampleSource {
   SampleSource& operator=(const SampleSource&) = delete;
   virtual ~SampleSource() = default;
 
+  /// The kSamplerVersion that drew them.
+  [[nodiscard]] virtual int sampler_version() const = 0;
   /// The length of the array's first axis; 0 if it is not there.
   [[nodiscard]] virtual int64_t rows(const StoredArray& array) const = 0;
   /// As encode_chunk makes it.

@@ -12,7 +12,9 @@
 namespace moecarlo {
 namespace {
 
-constexpr std::string_view kEnd = "moecarlo part 1";
+/// The last record's key is this, and the sampler's version.
+constexpr std::string_view kEnd = "moecarlo part ";
+constexpr size_t kLongestKey = 256;
 
 fs::path unfinished(const fs::path& path) { return fs::path(path).replace_extension(".tmp"); }
 
@@ -26,15 +28,17 @@ std::unique_ptr<Part> Part::create(const fs::path& path) { return std::make_uniq
 std::unique_ptr<Part> Part::open(const fs::path& path) {
   auto part = std::make_unique<Part>(path, false);
   const uint64_t size = fs::file_size(path);
-  for (std::string key; key != kEnd;) {
+  for (std::string key; part->sampler_version_ == 0;) {
     std::array<char, sizeof(Header)> raw{};
     const bool there = part->file_.read_at(part->size_, raw);
     const auto header = std::bit_cast<Header>(raw);
-    key.resize(std::min<size_t>(header.key_bytes, 256));
+    key.resize(std::min<size_t>(header.key_bytes, kLongestKey));
     if (!there || key.empty() || header.chunk_bytes > size || !part->file_.read_at(part->size_ + raw.size(), key)) {
       throw DamagedData("it is cut short");
     }
     part->note(key, header);
+    if (const auto label = split_label(key); label && label->first == kEnd)
+      part->sampler_version_ = static_cast<int>(label->second);
   }
   return part;
 }
@@ -59,8 +63,9 @@ void Part::append(std::span<const Chunk> chunks) {
 }
 
 // There is no fsync: a part that a power cut damages fails its checksums, and is sampled again.
-void Part::finish() {
-  append(std::array{Chunk{std::string(kEnd), 0, ""}});
+void Part::finish(int sampler_version) {
+  sampler_version_ = sampler_version;
+  append(std::array{Chunk{fmt::format("{}{}", kEnd, sampler_version), 0, ""}});
   fs::rename(unfinished(path_), path_);
 }
 

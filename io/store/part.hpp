@@ -20,8 +20,9 @@ class Part final : public SampleSource {
   Part(const std::filesystem::path& path, bool fresh);
 
   void append(std::span<const Chunk> chunks);
-  void finish();
+  void finish(int sampler_version);
 
+  [[nodiscard]] int sampler_version() const override { return sampler_version_; }
   [[nodiscard]] int64_t rows(const StoredArray& array) const override;
   [[nodiscard]] std::string chunk(const StoredArray& array, int64_t index) const override;
 
@@ -39,6 +40,7 @@ class Part final : public SampleSource {
 
   std::filesystem::path path_;
   File file_;
+  int sampler_version_ = 0;
   uint64_t size_ = 0;
   std::string pending_;
   std::unordered_map<std::string, Entry> index_;

@@ -59,7 +59,8 @@ std::string provenance_to_text(const Provenance& provenance) {
                {"models", key_files_to_json(documents.models)},
                {"hardware", key_files_to_json(documents.hardware)},
                {"baselines", baselines},
-               {"digests", documents.digests}});
+               {"digests", documents.digests},
+               {"notes", notes_to_json(documents.notes)}});
 }
 
 Provenance provenance_from_text(std::string_view text) {
@@ -74,6 +75,7 @@ Provenance provenance_from_text(std::string_view text) {
     documents.models = key_files_from_json(json.at("models"));
     documents.hardware = key_files_from_json(json.at("hardware"));
     json.at("digests").get_to(documents.digests);
+    documents.notes = notes_from_json(json.value("notes", Json::array()));
     const Json& baselines = json.at("baselines");
     for (auto entry = baselines.begin(); entry != baselines.end(); ++entry) {
       const auto list = [&](const char* name) {
@@ -86,7 +88,7 @@ Provenance provenance_from_text(std::string_view text) {
   });
 }
 
-std::string point_to_text(const Point& point, const std::string& price_id) {
+std::string point_to_text(const PointRow& point, const std::string& price_id) {
   std::vector<std::string> given;
   for (const Field key : all_keys()) {
     if (point.was_given(key)) given.emplace_back(key->name);
@@ -95,15 +97,17 @@ std::string point_to_text(const Point& point, const std::string& price_id) {
                {"given", given},
                {"samples_id", point.samples_id},
                {"price_id", price_id},
-               {"index", point.index}});
+               {"index", point.index},
+               {"sampler_version", point.sampler_version}});
 }
 
-std::pair<Point, std::string> point_from_text(std::string_view text) {
+std::pair<PointRow, std::string> point_from_text(std::string_view text) {
   return reading(text, [](const Json& json) {
-    Point point{keys_from_json(json.at("keys")),
-                {},
-                json.at("samples_id").get<std::string>(),
-                json.at("index").get<int64_t>()};
+    PointRow point{keys_from_json(json.at("keys")),
+                   {},
+                   json.at("samples_id").get<std::string>(),
+                   json.at("index").get<int64_t>(),
+                   json.value("sampler_version", 1)};  // format 1 had one sampler
     for (const Json& name : json.at("given")) point.given[require_key(name.get<std::string>()).index] = true;
     // It becomes a file's name.
     if (point.samples_id.find_first_not_of("0123456789abcdef") != std::string::npos)

@@ -5,15 +5,17 @@
 
 #include "io/keys/toml.hpp"
 #include "io/presets/measurements.hpp"
+#include "io/text/notes.hpp"
 
 namespace moecarlo {
 
-/// One combination of keys, resolved, and in time its results.
-struct Point {
+/// A point as it is hashed, stored and printed.
+struct PointRow {
   Row row;
-  std::bitset<kFields.size()> given;  ///< the keys that the user set; the others follow from them
-  std::string samples_id;             ///< a hash of all that decides the samples
-  int64_t index = 0;                  ///< in the whole sweep
+  std::bitset<kFields.size()> given;      ///< the keys that the user set; the others follow from them
+  std::string samples_id;                 ///< a hash of all that decides the samples
+  int64_t index = 0;                      ///< in the whole sweep
+  int sampler_version = kSamplerVersion;  ///< that drew its samples
 
   [[nodiscard]] bool was_given(Field key) const { return given[key.index]; }
 };
@@ -25,6 +27,7 @@ struct Documents {
   std::map<std::string, KeyFile> hardware;
   std::map<std::string, Baseline> baselines;
   std::map<std::string, std::string> digests;
+  std::vector<Note> notes;  ///< what reading them showed
 };
 
 /// What a result file says about itself.
@@ -41,7 +44,7 @@ std::string provenance_to_text(const Provenance& provenance);
 Provenance provenance_from_text(std::string_view text);
 
 /// A point's keys and identity, with the identity of the prices stored beside its samples.
-std::string point_to_text(const Point& point, const std::string& price_id);
-std::pair<Point, std::string> point_from_text(std::string_view text);
+std::string point_to_text(const PointRow& point, const std::string& price_id);
+std::pair<PointRow, std::string> point_from_text(std::string_view text);
 
 }  // namespace moecarlo

@@ -57,6 +57,8 @@ class ResultReader::Source final : public SampleSource {
  public:
   Source(hid_t file, const std::vector<Group>& groups) : file_(file), groups_(&groups) {}
 
+  [[nodiscard]] int sampler_version() const override { return groups_->front().sampler_version; }
+
   [[nodiscard]] int64_t rows(const StoredArray& array) const override {
     return guarded([&] { return find(array).rows; });
   }
@@ -148,14 +150,14 @@ ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_
 
 ResultReader::~ResultReader() = default;
 
-void ResultReader::read_points(const std::string& folder, std::vector<Point>* points) {
+void ResultReader::read_points(const std::string& folder, std::vector<PointRow>* points) {
   const auto shape = h5::shape_of(h5::open(file_->handle, folder + "/summary/point"));
   if (shape.size() != 1) throw DamagedData("its summary has the wrong shape");
   for (hsize_t number = 0; number < shape[0]; ++number) {
     const std::string path = fmt::format("{}/points/{}", folder, number);
     const std::string text = h5::read_checked_text(h5::open(file_->handle, path), "provenance");
     auto [point, price_id] = located(path_.string(), [&] { return point_from_text(text); });
-    groups_[point.samples_id].push_back({path, std::move(price_id)});
+    groups_[point.samples_id].push_back({path, std::move(price_id), point.sampler_version});
     if (points != nullptr) points->push_back(std::move(point));
   }
 }

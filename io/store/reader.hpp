@@ -19,7 +19,7 @@ class ResultReader {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const Provenance& provenance() const { return provenance_; }
   /// The points' keys, without results. They can be taken once.
-  std::vector<Point> take_points() { return std::move(points_); }
+  std::vector<PointRow> take_points() { return std::move(points_); }
   [[nodiscard]] bool holds(const std::string& samples_id) const { return groups_.contains(samples_id); }
   /// It must not outlive the reader, and throws DamagedData.
   [[nodiscard]] std::unique_ptr<SampleSource> open(const std::string& samples_id) const;
@@ -34,14 +34,15 @@ class ResultReader {
   struct Group {
     std::string path;
     std::string price_id;
+    int sampler_version = 0;
   };
   class Source;
-  void read_points(const std::string& folder, std::vector<Point>* points);
+  void read_points(const std::string& folder, std::vector<PointRow>* points);
 
   std::filesystem::path path_;
   std::unique_ptr<File> file_;
   Provenance provenance_;
-  std::vector<Point> points_;
+  std::vector<PointRow> points_;
   std::unordered_map<std::string, std::vector<Group>> groups_;  ///< by samples_id
 };
 

@@ -59,7 +59,7 @@ void write_keys(hid_t group, const Row& row, const Documents& documents) {
   }
 }
 
-h5::Handle write_column(hid_t group, Field field, std::span<const Point> points) {
+h5::Handle write_column(hid_t group, Field field, std::span<const PointRow> points) {
   const std::array<hsize_t, 1> shape{points.size()};
   const auto write = [&](hid_t stored, hid_t held, h5::Filters filters, const void* values) {
     h5::Handle column = h5::create_dataset(group, std::string(field->name), stored, shape, filters, kColumnChunk);
@@ -68,13 +68,13 @@ h5::Handle write_column(hid_t group, Field field, std::span<const Point> points)
   };
   if (field->is_text()) {
     std::vector<std::string> texts;
-    for (const Point& point : points) texts.push_back(valid_utf8(point.row.text(field)));
+    for (const PointRow& point : points) texts.push_back(valid_utf8(point.row.text(field)));
     std::vector<const char*> pointers(texts.size());
     std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
     return write(h5::text_type(), h5::text_type(), h5::Filters::kNone, static_cast<const void*>(pointers.data()));
   }
   std::vector<double> values(points.size());
-  std::ranges::transform(points, values.begin(), [&](const Point& point) { return point.row[field]; });
+  std::ranges::transform(points, values.begin(), [&](const PointRow& point) { return point.row[field]; });
   const bool whole = field->type != Type::kReal &&
                      std::ranges::all_of(values, [](double value) { return std::abs(value) < 0x1p63; });
   return write(whole ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE, H5T_NATIVE_DOUBLE, h5::Filters::kChecksum,
@@ -82,16 +82,6 @@ h5::Handle write_column(hid_t group, Field field, std::span<const Point> points)
 }
 
 }  // namespace
-
-const std::vector<Field>& sampled_results() {
-  static const auto fields = [] {
-    auto all = fields_of(Role::kResult);
-    std::erase_if(all,
-                  [](Field field) { return field == "experts_touched" || field == "estimated_max_over_mean"; });
-    return all;
-  }();
-  return fields;
-}
 
 struct ResultWriter::State {
   h5::Handle file;
@@ -131,7 +121,7 @@ struct ResultWriter::State {
     dataset.close();
   }
 
-  void write_summary(const std::string& path, std::span<const Point> points) {
+  void write_summary(const std::string& path, std::span<const PointRow> points) {
     const h5::Handle group = h5::create_group(file, path);
     write_scale(group, "point", "number of the point's group", points.size(), identity);
     std::vector<std::string_view> order;
@@ -204,12 +194,14 @@ void ResultWriter::add(const SampleSource& source, const SampleShape& shape, std
   state_->scales.finish(file);
 }
 
-void ResultWriter::finish(std::span<const Point> points, std::span<const Point> baseline_points,
-                          std::span<const std::string> notes) {
+void ResultWriter::finish(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
+                          std::span<const Note> notes) {
   const auto lock = h5::lock();
   state_->write_summary("/summary", points);
   if (!baseline_points.empty()) state_->write_summary("/baseline/summary", baseline_points);
-  h5::write_text(state_->file, "notes", fmt::format("{}", fmt::join(notes, "\n")));
+  std::vector<std::string> lines(notes.size());
+  std::ranges::transform(notes, lines.begin(), &Note::line);
+  h5::write_text(state_->file, "notes", fmt::format("{}", fmt::join(lines, "\n")));
   h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file.close();
 }

@@ -9,7 +9,7 @@ namespace moecarlo {
 
 /// A point, and where it goes in the file.
 struct PointEntry {
-  const Point* point = nullptr;
+  const PointRow* point = nullptr;
   bool is_baseline = false;  ///< a baseline's own configuration, and not a point of the sweep
   size_t number = 0;
   std::string price_id;
@@ -26,15 +26,12 @@ class ResultWriter {
   /// Copies one set of samples, once, for all the points that share it.
   void add(const SampleSource& source, const SampleShape& shape, std::span<const PointEntry> points);
   /// Writes the summaries and closes the file.
-  void finish(std::span<const Point> points, std::span<const Point> baseline_points,
-              std::span<const std::string> notes);
+  void finish(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
+              std::span<const Note> notes);
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
-
-/// The results that a sampled point has.
-const std::vector<Field>& sampled_results();
 
 }  // namespace moecarlo

@@ -71,4 +71,20 @@ Row keys_from_json(const Json& object) {
   return row;
 }
 
+Json notes_to_json(std::span<const Note> notes) {
+  Json list = Json::array();
+  for (const Note& note : notes)
+    list.push_back({{"kind", note.kind_name()}, {"code", note.code}, {"text", note.text}});
+  return list;
+}
+
+std::vector<Note> notes_from_json(const Json& list) {
+  std::vector<Note> notes;
+  for (const Json& note : list) {
+    notes.push_back({Note::kind_named(note.at("kind").get<std::string>()), note.at("code").get<std::string>(),
+                     note.at("text").get<std::string>()});
+  }
+  return notes;
+}
+
 }  // namespace moecarlo

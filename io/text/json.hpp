@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "io/keys/row.hpp"
+#include "io/text/notes.hpp"
 
 namespace moecarlo {
 
@@ -26,5 +27,7 @@ std::string json_string(std::string_view text);
 /// The keys that a row has, and back again.
 Json keys_to_json(const Row& row);
 Row keys_from_json(const Json& object);
+Json notes_to_json(std::span<const Note> notes);
+std::vector<Note> notes_from_json(const Json& list);
 
 }  // namespace moecarlo

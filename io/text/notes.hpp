@@ -1,43 +1,52 @@
 #pragma once
 
-#include <algorithm>
+#include <map>
 #include <mutex>
 #include <string>
-#include <utility>
 #include <vector>
 
 namespace moecarlo {
 
-/// What the user should be told beside a result, each thing once. Any thread may add to it.
+/// Something that the user should be told beside a result.
+struct Note {
+  enum class Kind : uint8_t {
+    kNote,
+    kWarning,
+    kAssumption,  ///< one that flatters or decides a result
+  };
+  Kind kind = Kind::kNote;
+  std::string code;  ///< names the cause for programs, and stays when the text is reworded
+  std::string text;
+
+  /// "note", "warning" or "assumes".
+  [[nodiscard]] std::string_view kind_name() const;
+  static Kind kind_named(std::string_view name);
+  /// As it is printed.
+  [[nodiscard]] std::string line() const;
+};
+
+/// Collects notes, each once. Any thread may add to it.
 class Notes {
  public:
-  void note(const std::string& text) { add("note: " + text); }
-  void warn(const std::string& text) { add("warning: " + text); }
-  /// An assumption that flatters or decides a result.
-  void assume(const std::string& text) { add("assumes: " + text); }
+  /// Beyond this many with one code, a last one says that the rest are left out. No code can crowd out another.
+  static constexpr size_t kMostPerCode = 20;
 
-  /// The lines that have not been taken yet.
-  std::vector<std::string> take() {
-    const std::scoped_lock lock(mutex_);
-    return {lines_.begin() + std::exchange(taken_, std::ssize(lines_)), lines_.end()};
+  void note(std::string code, std::string text) { add({Note::Kind::kNote, std::move(code), std::move(text)}); }
+  void warn(std::string code, std::string text) { add({Note::Kind::kWarning, std::move(code), std::move(text)}); }
+  void assume(std::string code, std::string text) {
+    add({Note::Kind::kAssumption, std::move(code), std::move(text)});
   }
-  [[nodiscard]] std::vector<std::string> all() const {
-    const std::scoped_lock lock(mutex_);
-    return lines_;
-  }
+  /// Returns whether the list grew.
+  bool add(Note note);
 
-  /// A line that another Notes gave.
-  void add(std::string line) {
-    constexpr size_t kMost = 100;
-    const std::scoped_lock lock(mutex_);
-    if (lines_.size() == kMost) line = "note: further notes are left out";
-    if (lines_.size() <= kMost && std::ranges::find(lines_, line) == lines_.end())
-      lines_.push_back(std::move(line));
-  }
+  /// Those that have not been taken yet.
+  std::vector<Note> take();
+  [[nodiscard]] std::vector<Note> all() const;
 
  private:
   mutable std::mutex mutex_;
-  std::vector<std::string> lines_;
+  std::vector<Note> notes_;
+  std::map<std::string, std::vector<std::string>> texts_;  ///< by code
   std::ptrdiff_t taken_ = 0;
 };
 

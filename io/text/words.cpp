@@ -113,6 +113,11 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
   return fmt::format("; did you mean '{}'?", std::ranges::min(names, {}, distance));
 }
 
+std::string duration_text(double seconds) {
+  if (seconds < 90) return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 1 : 0);
+  return seconds < 5400 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

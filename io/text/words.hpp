@@ -42,6 +42,9 @@ std::string shell_word(std::string_view text);
 /// "; did you mean 'name'?" for the nearest of the names.
 std::string suggestion(std::string_view word, std::span<const std::string_view> names);
 
+/// Such as "3.2 s" or "1.5 h".
+std::string duration_text(double seconds);
+
 /// "1 layer", "2 layers".
 std::string counted(int64_t count, std::string_view noun);
 

@@ -39,7 +39,6 @@ void Planner::observe(LayerTraffic& traffic, StreamKey key, int64_t first, int64
 }
 
 Planner::View Planner::look(int64_t number) {
-  constexpr int64_t kTrialSteps = 1000;
   const bool follows = stage_->placement->follows_load && !stage_->routing->is_forced();
   const bool samples = follows && (scenario_->window > 0 || stage_->placement->needs_steps);
   const int64_t now = number * scenario_->interval;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "sim/placement/placement.hpp"
@@ -33,16 +34,25 @@ struct Scenario {
   double request_correlation = 0;
   double drift = 0;
   int64_t drift_steps = 1;
+  bool plans_on_other_traffic = false;  ///< the main stage's `plan_traffic`, once that is loaded
   int64_t window = 0;
   int64_t interval = 0;
   const DispatchRule* dispatch = nullptr;
   const SamplerKind* sampler = nullptr;  ///< absent for `auto`
+  bool asks_for_spares = false;          ///< besides those that round the slots up
   int row_padding = 1;
   int64_t steps = 1;
+  std::optional<double> target_se;  ///< the caller may stop before `steps` once it has this standard error
   int64_t stride = 1;
   uint64_t seed = 0;
   uint64_t popularity_seed = 0;
   Record record = Record::kGpus;
+
+  [[nodiscard]] const Stage& main() const { return stages.front(); }
+  [[nodiscard]] bool has_drafter() const { return stages.size() > 1; }
+  [[nodiscard]] int gpus() const { return main().cluster.gpus; }
+  /// One GPU's whole batch, which in prefill the later layers may not see.
+  [[nodiscard]] const Batch& batch() const { return main().batches.front(); }
 
   [[nodiscard]] Detail detail(const Stage& stage) const {
     return stage.routing->is_forced() ? Detail::kCounts : dispatch->needs();
@@ -53,8 +63,7 @@ struct Scenario {
   }
   /// The steps over which results stay correlated; 0 if steps are independent.
   [[nodiscard]] int64_t time_scale() const {
-    const Stage& main = stages.front();
-    return std::max(drifts(main) ? drift_steps : 0, rebalances(main) ? std::max(interval, window) : 0);
+    return std::max(drifts(main()) ? drift_steps : 0, rebalances(main()) ? std::max(interval, window) : 0);
   }
 };
 

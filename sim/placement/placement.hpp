@@ -6,6 +6,9 @@
 
 namespace moecarlo {
 
+/// The steps that a policy that `needs_steps` draws for itself, where there is no window.
+inline constexpr int64_t kTrialSteps = 1000;
+
 /// What a balancer knows about one layer.
 struct PlanInput {
   Router router;

@@ -24,6 +24,7 @@ struct RoutingModel {
   std::vector<double> (*draw)(int experts, double skew, Stream& stream) = nullptr;
 
   [[nodiscard]] bool needs_traffic() const { return source == Source::kMeasured || source == Source::kReplay; }
+  [[nodiscard]] bool is_uniform() const { return source == Source::kSynthetic && draw == nullptr; }
   /// Forced balance: the experts' identities, and so placement and dispatch, play no part.
   [[nodiscard]] bool is_forced() const { return source == Source::kEven || source == Source::kSlots; }
 };

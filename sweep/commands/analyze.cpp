@@ -1,97 +1,75 @@
-#include "sweep/commands/analyze.hpp"
-
-#include <unordered_set>
-
-#include "io/text/files.hpp"
+#include "io/text/words.hpp"
+#include "sweep/commands/commands.hpp"
+#include "sweep/commands/point_tables.hpp"
+#include "sweep/resolve/baselines.hpp"
 #include "sweep/resolve/resolve.hpp"
+#include "sweep/run/assumptions.hpp"
+#include "sweep/run/listing.hpp"
 #include "sweep/run/shards.hpp"
 
 namespace moecarlo {
 namespace {
 
-/// Files that are named again are read again, since they may have changed.
-void forget_named_files(const Settings& time_keys, Documents& documents) {
-  for (const Field key : {Field("hardware"), Field("baseline")}) {
-    if (!time_keys.has(key)) continue;
-    for (const double name : time_keys.values(key)) {
-      if (std::error_code ignored; !fs::exists(interned(name), ignored)) continue;
-      documents.hardware.erase(interned(name));
-      documents.baselines.erase(interned(name));
-      documents.digests.erase(interned(name));
+/// A row for each layer of each point.
+Table layer_table(std::span<const Point> points, const std::vector<std::vector<LayerResult>>& layers) {
+  std::vector<size_t> point_of_row;
+  std::vector<const LayerResult*> rows;
+  const std::vector<Field> results = fields_with(Trait::kPerLayer);
+  std::vector<std::vector<double>> values(results.size());
+  for (size_t point = 0; point < points.size(); ++point) {
+    for (const LayerResult& layer : layers[point]) {
+      point_of_row.push_back(point);
+      rows.push_back(&layer);
+      Row row;
+      list_sampled(layer.imbalance, layer.times, price_step(points[point].spec, layer.times), row);
+      for (size_t i = 0; i < results.size(); ++i) values[i].push_back(row[results[i]]);
     }
   }
+  Table table = point_table(listed(points), {}, point_of_row);
+  table.add("point", Type::kInteger, [&](size_t row) { return static_cast<double>(point_of_row[row]); });
+  table.add_text("stage", [&](size_t row) { return rows[row]->stage == 0 ? "main" : "drafter"; });
+  table.add("layer", Type::kInteger, [&](size_t row) { return rows[row]->layer; });
+  for (size_t i = 0; i < results.size(); ++i)
+    table.add(std::string(results[i]->name), results[i]->type, [&](size_t row) { return values[i][row]; });
+  table.show_unless_all(intern("main"), {"stage"});
+  table.show({"layer", "max_over_mean", "max_over_mean_se", "planned_max_over_mean", "expert_ms", "imbalance_ms"});
+  return table;
 }
 
-Settings time_settings_of(const Point& point) {
-  Settings settings;
-  for (const Field key : fields_of(Role::kTime)) {
-    if (point.was_given(key) && point.row.has(key)) settings.set(key, {point.row[key]});
-  }
-  return settings;
-}
-
-/// Stored points that differ only in keys that are now overridden become one.
-std::vector<Point> with_time_keys(const std::vector<Point>& stored, const Settings& time_keys, Inputs& inputs) {
-  std::vector<Point> points;
-  std::unordered_set<std::string> seen;
-  for (const Point& old : stored) {
-    Settings settings = time_settings_of(old);
-    settings.overlay(time_keys);
-    if (!seen.insert(fmt::format("{} {} {} {}", old.samples_id, old.row["model"], old.row["engine"],
-                                 to_toml({{settings, ""}})))
-             .second)
-      continue;
-    check_point_count(static_cast<double>(points.size()) + settings.count());
-    settings.for_each([&](const Row& keys) {
-      Point& point = points.emplace_back(old);
-      for (const Field key : fields_of(Role::kTime)) {
-        point.row[key] = keys[key];
-        point.given[key.index] = keys.has(key);
-      }
-      point.index = std::ssize(points) - 1;
-      resolve_time(point, inputs);
-    });
-  }
-  return points;
-}
-
-/// A case for each point, since the new keys need not form a product with the old.
-std::string sweep_of(std::span<const Point> points) {
-  Sweep sweep(points.size());
-  for (size_t i = 0; i < points.size(); ++i) {
-    const Row keys = given_keys(points[i]);
-    for (const Field key : all_keys()) {
-      if (keys.has(key)) sweep[i].settings.set(key, {keys[key]});
-    }
-  }
-  return to_toml(sweep);
+void put_costliest_first(std::vector<LayerResult>& layers) {
+  std::ranges::stable_sort(layers, std::greater<>(), [](const LayerResult& layer) {
+    return std::pair(std::fmax(0.0, layer.times.imbalance_ms), std::fmax(0.0, layer.imbalance.max_over_mean));
+  });
 }
 
 }  // namespace
 
-Study reprice(const fs::path& result, const Settings& time_keys, Inputs& inputs, Execution how) {
-  for (const Field key : fields_of(Role::kSampling)) {
-    if (time_keys.has(key))
-      refuse("{} changes the samples, so it needs a new run; only time keys can price stored ones", key->name);
-  }
-  ResultReader file(result);
-  inputs.documents() = file.provenance().documents;
-  forget_named_files(time_keys, inputs.documents());
-  std::vector<Point> points = file.take_points();
+Answer analyze_command(const Request& request, Inputs& inputs) {
+  Notes& notes = inputs.notes();
+  ResultReader file(request.file());
+  inputs.adopt(file.provenance().documents);
+  std::vector<Point> points = restore(file.take_points(), request.keys, inputs);
+  Execution how = request.storing();
   how.provenance = file.provenance();
-  if (!time_keys.empty()) {
-    points = with_time_keys(points, time_keys, inputs);
-    if (!how.output.empty()) how.provenance = take_shard(points, {}, sweep_of(points), inputs.documents());
-  }
-  Study study(std::move(points), inputs);
-  if (how.by_layer != nullptr) how.by_layer->resize(study.points.size());
+  // A case for each point, since the new keys need not form a product with the old.
+  if (!request.keys.empty() && !how.output.empty())
+    how.provenance = take_shard(points, {}, to_toml(sweep_of(points)), inputs.documents());
+  SweepPoints sweep = with_measurements(std::move(points), inputs);
+  std::vector<std::vector<LayerResult>> layers(sweep.points.size());
+  if (request.by_layer) how.by_layer = &layers;
   how.sources = {&file};
-  how.other_inputs = {result};
   how.accept_upper_bounds = true;
-  if (execute(study, inputs, std::move(how)).baseline_sets_sampled > 0) {
-    inputs.notes().note("the file did not hold the baseline's own configuration, so that alone was sampled");
-  }
-  return study;
+  if (execute(sweep, inputs, std::move(how)).baseline_sets_sampled > 0)
+    notes.note("baseline_sampled",
+               "the file did not hold the baseline's own configuration, so that alone was sampled");
+  note_assumptions(sweep.points, notes);
+  if (!request.output.empty()) notes.note("wrote", "wrote " + printable(request.output));
+  if (!request.by_layer) return {summary_table(sweep.points), inputs};
+
+  Answer answer(layer_table(sweep.points, layers), inputs);
+  std::ranges::for_each(layers, put_costliest_first);
+  answer.display = {layer_table(sweep.points, layers)};
+  return answer;
 }
 
 }  // namespace moecarlo

@@ -6,6 +6,7 @@
 #include "io/presets/presets.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
+#include "io/traffic/in_memory.hpp"
 
 namespace moecarlo {
 namespace {
@@ -19,6 +20,33 @@ bool serves(const TrafficHints& used, const LoadedTraffic& loaded, const Traffic
 }
 
 }  // namespace
+
+void Inputs::remember(Note::Kind kind, std::string code, std::string text) {
+  const std::scoped_lock lock(mutex_);
+  Note note{kind, std::move(code), std::move(text)};
+  if (notes_->add(note)) documents_.notes.push_back(std::move(note));
+}
+
+void Inputs::adopt(Documents documents) {
+  documents_.models.merge(documents.models);
+  documents_.hardware.merge(documents.hardware);
+  documents_.baselines.merge(documents.baselines);
+  documents_.digests.merge(documents.digests);
+  for (Note& note : documents.notes) remember(note.kind, std::move(note.code), std::move(note.text));
+}
+
+void Inputs::forget(const std::string& name) {
+  documents_.hardware.erase(name);
+  documents_.baselines.erase(name);
+  documents_.digests.erase(name);
+}
+
+void Inputs::provide_traffic(const std::string& name, Traffic traffic) {
+  if (documents_.digests.contains(name)) refuse("the traffic {} is given twice", quote(name));
+  located(name, [&] { check_traffic(traffic); });
+  documents_.digests[name] = digest_of_traffic(traffic);
+  provided_[name] = std::make_shared<const Traffic>(std::move(traffic));
+}
 
 const KeyFile& Inputs::model(const std::string& name) {
   if (!documents_.models.contains(name)) {
@@ -42,7 +70,8 @@ const Baseline& Inputs::baseline(const std::string& name) {
   std::vector<std::string> ignored;
   Baseline baseline = located(name, [&] { return read_baseline(text, ignored); });
   for (const std::string& column : ignored) {
-    notes_->warn(fmt::format("{}: the column {} is not a key, and is ignored", printable(name), quote(column)));
+    remember(Note::Kind::kWarning, "ignored_column",
+             fmt::format("{}: the column {} is not a key, and is ignored", printable(name), quote(column)));
   }
   for (const Field key : all_keys()) {
     if (baseline.keys.has(key))
@@ -64,25 +93,27 @@ const std::string& Inputs::digest(Field key, const std::string& name) {
   return documents_.digests[name];
 }
 
-void Inputs::describe(const std::string& path, const LoadedTraffic& loaded) const {
+void Inputs::describe(const std::string& path, const LoadedTraffic& loaded) {
   constexpr double kLeastVisitsPerExpert = 200;
   const std::string name = printable(path);
-  for (const std::string& notice : loaded.notices) notes_->note(fmt::format("{}: {}", name, notice));
+  for (const std::string& notice : loaded.notices)
+    remember(Note::Kind::kNote, "traffic_read", fmt::format("{}: {}", name, notice));
   const Traffic& traffic = *loaded.traffic;
   const double visits = std::accumulate(traffic.counts.begin(), traffic.counts.end(), 0.0) /
                         static_cast<double>(traffic.counts.size());
   if (visits < kLeastVisitsPerExpert &&
       std::ranges::all_of(traffic.counts, [](double n) { return n == std::floor(n); })) {
-    notes_->warn(
+    remember(
+        Note::Kind::kWarning, "small_sample",
         fmt::format("{}: the sample is too small to trust: {:.0f} visits to the mean expert leave its popularity "
-                    "{:.0f}% uncertain, "
-                    "and that noise reads as skew",
+                    "{:.0f}% uncertain, and that noise reads as skew",
                     name, visits, 100 / std::sqrt(visits)));
   }
   if (loaded.requests == 1) {
-    notes_->warn(fmt::format(
-        "{}: the trace is a single request, or marks no requests; one request's popularity is not the traffic's",
-        name));
+    remember(Note::Kind::kWarning, "single_request",
+             fmt::format("{}: the trace is a single request, or marks no requests; one request's popularity is not "
+                         "the traffic's",
+                         name));
   }
 }
 
@@ -100,7 +131,10 @@ LoadedTraffic Inputs::traffic(const Row& row, Field key) {
   for (auto [entry, end] = traffic_.equal_range(path); entry != end; ++entry) {
     if (serves(entry->second.first, entry->second.second, hints)) return entry->second.second;
   }
-  LoadedTraffic loaded = located(key->name, [&] { return load_traffic(path, hints); });
+  LoadedTraffic loaded = located(key->name, [&] {
+    const auto provided = provided_.find(path);
+    return provided != provided_.end() ? traffic_from_memory(provided->second, hints) : load_traffic(path, hints);
+  });
   describe(path, loaded);
   traffic_.emplace(path, std::pair(hints, loaded));
   return loaded;

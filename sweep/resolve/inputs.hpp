@@ -16,7 +16,16 @@ class Inputs {
   explicit Inputs(Notes& notes) : notes_(&notes) {}
 
   [[nodiscard]] Notes& notes() const { return *notes_; }
-  Documents& documents() { return documents_; }
+  [[nodiscard]] const Documents& documents() const { return documents_; }
+  /// Adds a note about the input files. A result keeps it, and gives it again when it is priced or merged.
+  void remember(Note::Kind kind, std::string code, std::string text);
+  /// Takes what a result file kept, so that the files themselves need not be there.
+  void adopt(Documents documents);
+  /// Makes the next use of a hardware or baseline file read it again.
+  void forget(const std::string& name);
+  /// Traffic from memory: the keys `traffic` and `plan_traffic` then take `name` as they would a file's. It is
+  /// known by the digest of its contents.
+  void provide_traffic(const std::string& name, Traffic traffic);
 
   const KeyFile& model(const std::string& name);
   const KeyFile& hardware(const std::string& name);
@@ -33,11 +42,12 @@ class Inputs {
   [[nodiscard]] std::vector<std::filesystem::path> paths() const;
 
  private:
-  void describe(const std::string& path, const LoadedTraffic& loaded) const;
+  void describe(const std::string& path, const LoadedTraffic& loaded);
 
   Notes* notes_;
   Documents documents_;
   std::recursive_mutex mutex_;
+  std::map<std::string, std::shared_ptr<const Traffic>> provided_;
   std::multimap<std::string, std::pair<TrafficHints, LoadedTraffic>> traffic_;
   std::map<std::pair<const Traffic*, int64_t>, double> correlations_;
   std::map<std::string, PlacementFile> placement_files_;

@@ -7,6 +7,14 @@
 namespace moecarlo {
 namespace {
 
+// docs/long-runs.md states these. They bound the memory of the fitted trees, of a block and of a window.
+constexpr double kMaxTreeCells = 0x1p26;
+constexpr double kMaxValuesInStep = 0x1p21;
+constexpr double kMaxWindowCells = 0x1p25;
+constexpr double kMaxStatesOfNode = 512;
+/// Steps' numbers stay exact as doubles, and within the drift's paths.
+constexpr double kMaxSpan = 1e15;
+
 void at_most(double value, double limit, std::string_view what) {
   if (value > limit) refuse("{} = {:.0f}; at most {:.0f} is allowed", what, value, limit);
 }
@@ -26,13 +34,14 @@ void check_stage(const Row& row, Field experts, Field top_k, Field layers) {
   at_most(tokens * row[top_k] + slots * (row["row_padding"] - 1), INT32_MAX,
           "the rows of a layer-step, ep x tokens_per_gpu x top_k with padding,");
   const double picked = row.text("routing") == "uniform_slots" ? slots : row[experts];
-  at_most(row[layers] * picked * row[top_k], 0x1p26,
+  at_most(row[layers] * picked * row[top_k], kMaxTreeCells,
           fmt::format("{} x {} x {}", layers->name, experts->name, top_k->name));
   const bool by_slot = row.text("record") == "slots";
-  at_most(row[layers] * (3 * row["ep"] + (by_slot ? slots : 0)), 0x1p21,
+  at_most(row[layers] * (3 * row["ep"] + (by_slot ? slots : 0)), kMaxValuesInStep,
           by_slot ? "layers x (3 x ep + slots)" : "layers x 3 x ep");
   if (row.text("placement") == "step_peak")
-    at_most(row["window"] * std::max(row[experts], row["ep"]), 0x1p25, "under step_peak, window x experts");
+    at_most(row["window"] * std::max(row[experts], row["ep"]), kMaxWindowCells,
+            "under step_peak, window x experts");
 }
 
 void check_nodes(const Row& row) {
@@ -64,7 +73,7 @@ void check_router(const Row& row) {
     refuse("top_k = {} is more than the {} experts in groups_kept = {} of groups = {}", router.top_k,
            router.groups_kept * router.group_size(), router.groups_kept, router.groups);
   }
-  if (router.limits_groups()) at_most(router.top_k * router.groups_kept, 512, "top_k x groups_kept");
+  if (router.limits_groups()) at_most(router.top_k * router.groups_kept, kMaxStatesOfNode, "top_k x groups_kept");
 }
 
 void check_limits(const Row& row) {
@@ -87,8 +96,11 @@ void check_limits(const Row& row) {
   }
 }
 
+void check_span(const Row& row) { at_most(row["steps"] * row["stride"], kMaxSpan, "steps x stride"); }
+
 double age_bias(int64_t stride, int64_t interval, int64_t steps) {
-  steps = std::min<int64_t>(steps, 2000);
+  constexpr int64_t kEnoughSteps = 2000;
+  steps = std::min(steps, kEnoughSteps);
   int64_t ages = 0;
   for (int64_t step = 0; step < steps; ++step) ages += step * stride % interval;
   const double error =

@@ -8,6 +8,8 @@ namespace moecarlo {
 void check_router(const Row& row);
 /// Every sampling key but `stride` must be resolved.
 void check_limits(const Row& row);
+/// The limits that need `stride` too.
+void check_span(const Row& row);
 
 /// How far the scored steps are from falling evenly between rebalances: the error in their plans' mean age, and the
 /// widest spacing of the ages that can occur, whichever is worse, as a share of the interval.

@@ -1,6 +1,9 @@
 #include "sweep/resolve/spec.hpp"
 
 #include <numeric>
+#include <unordered_set>
+
+#include "sim/engine/engine.hpp"
 
 namespace moecarlo {
 namespace {
@@ -23,6 +26,41 @@ Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
     stage.placement = &find_named(placement_policies(), "eplb");
   }
   return stage;
+}
+
+Model model_of(const Row& row) {
+  Model model;
+  model.hidden = row.find("hidden");
+  model.expert_width = row.find("expert_width");
+  if (row.has("weight_format")) model.weight_format = find_named(kWeightFormats, row.text("weight_format"));
+  model.kv_bytes_per_token = row.find("kv_bytes_per_token");
+  model.visit_bytes = row.find("visit_bytes");
+  return model;
+}
+
+Hardware hardware_of(const Row& row) {
+  Hardware hardware;
+  hardware.peak_tflops = row.find("peak_tflops");
+  hardware.hbm_tb_per_s = row["hbm_tb_per_s"];
+  hardware.hbm_gb = row.find("hbm_gb");
+  hardware.fabric = {row.find("domain_gpus"), row.find("link_gb_per_s"), row.find("nic_gbit_per_s")};
+  return hardware;
+}
+
+Serving serving_of(const Row& row) {
+  Serving serving;
+  serving.phase = find_named(kPhases, row.text("phase")).value;
+  serving.tokens_per_request = row["tokens_per_request"];
+  serving.draft_acceptance = row["draft_acceptance"];
+  serving.context = row["context"];
+  serving.layer.calibration = {row["compute_efficiency"], row["memory_efficiency"], row["layer_latency_us"]};
+  serving.layer.overlap = row.flag("overlap");
+  serving.exchange.mode = find_named(kExchangeModes, row.text("exchange")).value;
+  serving.rebalancing.stall_ms = row["rebalance_ms"];
+  serving.memory.reserved_gb = row.find("reserved_gb");
+  if (row.has("rest_ms")) serving.rest = RestLine{row["rest_ms"], row["rest_ms_per_request"]};
+  if (row.has("baseline")) serving.rest = BaselineRest{};
+  return serving;
 }
 
 }  // namespace
@@ -59,6 +97,8 @@ Scenario outline_scenario(const Row& row) {
   scenario.request_correlation = row["request_correlation"];
   scenario.drift = row["drift"];
   scenario.drift_steps = row.large("drift_steps");
+  scenario.plans_on_other_traffic = row.has("plan_traffic");
+  scenario.asks_for_spares = row["redundant_slots"] + row["redundant_slots_per_gpu"] > 0;
   scenario.window = row.large("window");
   scenario.interval = row.large("interval");
   scenario.dispatch = &find_named(dispatch_rules(), row.text("dispatch"));
@@ -68,13 +108,21 @@ Scenario outline_scenario(const Row& row) {
   scenario.stride = row.large("stride");
   scenario.seed = row.large("seed");
   scenario.popularity_seed = row.large("popularity_seed");
-  const std::string& record = row.text("record");
-  scenario.record = record == "maxima" ? Record::kMaxima : record == "gpus" ? Record::kGpus : Record::kSlots;
+  scenario.target_se = row.find("target_se");
+  scenario.record = find_named(kRecords, row.text("record")).value;
   return scenario;
 }
 
-Scenario make_scenario(const Row& row, Inputs& inputs) {
-  Scenario scenario = outline_scenario(row);
+Point typed(PointRow keys) {
+  Point point;
+  point.spec = {outline_scenario(keys.row), model_of(keys.row), hardware_of(keys.row), serving_of(keys.row)};
+  point.keys = std::move(keys);
+  return point;
+}
+
+Scenario loaded_scenario(const Point& point, Inputs& inputs) {
+  const Row& row = point.keys.row;
+  Scenario scenario = point.spec.scenario;
   Stage& main = scenario.stages.front();
   if (main.routing->needs_traffic()) main.traffic = inputs.traffic(row, "traffic").traffic;
   if (row.has("plan_traffic")) main.plan_traffic = inputs.traffic(row, "plan_traffic").traffic;
@@ -82,16 +130,20 @@ Scenario make_scenario(const Row& row, Inputs& inputs) {
   return scenario;
 }
 
-Dependence dependence_of(const Scenario& scenario) {
-  const Stage& main = scenario.stages.front();
-  const bool replays = main.routing->source == Source::kReplay;
-  Dependence dependence =
-      Dependence::of(scenario.time_scale(), scenario.drifts(main) ? scenario.drift_steps : 0,
-                     scenario.rebalances(main) ? scenario.interval : 0, scenario.stride, !replays);
-  // Recorded steps may be correlated in ways that no key describes.
-  if (replays)
-    dependence.batch_steps = std::max(dependence.batch_steps, std::min<int64_t>(scenario.steps / 20, 50));
-  return dependence;
+void check_popularities(std::span<const Point* const> points, Inputs& inputs) {
+  std::unordered_set<std::string> seen;
+  for (const Point* point : points) {
+    const Scenario& scenario = point->spec.scenario;
+    const Stage& main = scenario.main();
+    const Router& router = main.router;
+    if (!router.limits_groups()) continue;
+    const std::string& traffic = point->keys.row.text("traffic");
+    const std::string popularity =
+        fmt::format("{} {} {} {} {} {} {} {} {}", router.experts, router.top_k, router.groups, router.groups_kept,
+                    main.layers(), main.routing->name, scenario.skew, scenario.popularity_seed, traffic);
+    if (seen.insert(popularity).second)
+      located(traffic, [&] { check_popularity(loaded_scenario(*point, inputs)); });
+  }
 }
 
 }  // namespace moecarlo

@@ -1,19 +1,23 @@
 #pragma once
 
-#include "analysis/statistics/estimate.hpp"
 #include "sweep/resolve/inputs.hpp"
+#include "sweep/resolve/point.hpp"
 
-// From resolved keys to what the engine needs.
+// From resolved keys to types.
 namespace moecarlo {
 
 Router router_of(const Row& row);
 /// The slot total for the main model's or the drafter's `experts`.
 int64_t slots_of(const Row& row, Field experts);
-
 /// All but the contents of input files, which is enough to read and price stored samples.
 Scenario outline_scenario(const Row& row);
-Scenario make_scenario(const Row& row, Inputs& inputs);
 
-Dependence dependence_of(const Scenario& scenario);
+/// The point with its Spec. Every key must be resolved.
+Point typed(PointRow keys);
+
+/// A point's scenario with its traffic and placement files read, ready to sample.
+Scenario loaded_scenario(const Point& point, Inputs& inputs);
+/// Refuses a popularity that the group limit forbids, before anything is sampled.
+void check_popularities(std::span<const Point* const> points, Inputs& inputs);
 
 }  // namespace moecarlo

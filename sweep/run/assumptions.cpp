@@ -1,102 +1,123 @@
 #include "sweep/run/assumptions.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
+#include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/limits.hpp"
-#include "sweep/run/results.hpp"
 
 namespace moecarlo {
 namespace {
 
-void note_policies(const Row& row, const RoutingModel& routing, Notes& notes) {
-  const PlacementPolicy& policy = find_named(placement_policies(), row.text("placement"));
-  const bool uniform = row.text("routing") == "uniform";
-  if (policy.follows_load && row["window"] == 0 && !row.has("plan_traffic") && (!uniform || row["drift"] > 0)) {
-    notes.assume("the plan knows the true popularity; set window, drift or plan_traffic to make it earn that");
+void note_planning(const Point& point, Notes& notes) {
+  constexpr double kNotableAgeBias = 0.1;
+  const Scenario& scenario = point.spec.scenario;
+  const PlacementPolicy& policy = *scenario.main().placement;
+  const RoutingModel& routing = *scenario.main().routing;
+  const bool flat = routing.is_uniform() && scenario.drift == 0;
+  if (policy.follows_load && scenario.window == 0 && !scenario.plans_on_other_traffic && !flat) {
+    notes.assume("true_popularity",
+                 "the plan knows the true popularity; set window, drift or plan_traffic to make it earn that");
   }
-  if (uniform && row["drift"] == 0 && row["redundant_slots"] + row["redundant_slots_per_gpu"] > 0) {
-    notes.assume("uniform routing, under which redundant slots can only cost");
-  }
-  if (row.text("dispatch") == "optimal") notes.assume("optimal dispatch is a bound: its per-step solver is free");
-  if (routing.needs_traffic() && row.flag("drafter"))
-    notes.assume("the drafter, which the traffic does not cover, routes uniformly");
-  if (!policy.follows_load && row["interval"] + row["window"] > 0) {
-    notes.note(fmt::format("placement = {} never changes, so window and interval do nothing to it", policy.name));
-  } else if (row["interval"] > 0 && !row.has("moved_slots")) {
-    notes.warn("the run ends before its first rebalance, so no weight moves are priced; raise steps or stride");
-  } else if (row["interval"] > 0 &&
-             age_bias(row.large("stride"), row.large("interval"), row.large("steps")) > 0.1) {
-    notes.warn(fmt::format(
-        "stride = {} scores steps unevenly between rebalances, which biases the result; leave stride out",
-        row["stride"]));
+  if (flat && scenario.asks_for_spares)
+    notes.assume("uniform_routing", "uniform routing, under which redundant slots can only cost");
+  if (scenario.dispatch->rebalances)
+    notes.assume("free_solver",
+                 fmt::format("{} dispatch is a bound: its per-step solver is free", scenario.dispatch->name));
+  if (routing.needs_traffic() && scenario.has_drafter())
+    notes.assume("uniform_drafter", "the drafter, which the traffic does not cover, routes uniformly");
+  if (!policy.follows_load && scenario.interval + scenario.window > 0) {
+    notes.note("unused_key",
+               fmt::format("placement = {} never changes, so window and interval do nothing to it", policy.name));
+  } else if (!is_known(point.cost.moved_slots)) {
+    notes.warn("moves_unpriced",
+               "the run ends before its first rebalance, so no weight moves are priced; raise steps or stride");
+  } else if (scenario.interval > 0 &&
+             age_bias(scenario.stride, scenario.interval, scenario.steps) > kNotableAgeBias) {
+    notes.warn(
+        "uneven_stride",
+        fmt::format(
+            "stride = {} scores steps unevenly between rebalances, which biases the result; leave stride out",
+            scenario.stride));
   }
 }
 
-void note_sampling(const Row& row, Notes& notes) {
-  const RoutingModel& routing = find_named(routing_models(), row.text("routing"));
-  if (row.has("traffic") && !routing.needs_traffic()) {
-    notes.note(fmt::format("routing = {} takes only the model's shape from the traffic", routing.name));
-  }
+void note_sampling(const Point& point, const Imbalance& imbalance, Notes& notes) {
+  const Scenario& scenario = point.spec.scenario;
+  const RoutingModel& routing = *scenario.main().routing;
   if (routing.source == Source::kEven) return;
-  if (!routing.is_forced()) note_policies(row, routing, notes);
+  if (!routing.is_forced()) note_planning(point, notes);
   if (routing.source != Source::kReplay) {
-    if (row["request_correlation"] == 0)
-      notes.assume("independent tokens; those of one real request pick alike (request_correlation)");
-    if (row["layers"] > 1) notes.assume("independent layers, which makes the tail of step times too thin");
+    if (scenario.request_correlation == 0)
+      notes.assume("independent_tokens",
+                   "independent tokens; those of one real request pick alike (request_correlation)");
+    if (scenario.main().layers() > 1)
+      notes.assume("independent_layers", "independent layers, which makes the tail of step times too thin");
   }
-  if (row.flag("thin_tail"))
-    notes.note("with under 1000 steps, a 99th percentile may rest on few samples (thin_tail)");
-  if (!row.has("max_over_mean_se")) notes.note("a run is too short to have a standard error; raise steps");
-  if (row.has("target_se") && !(row["max_over_mean_se"] < row["target_se"])) {
-    notes.warn(fmt::format("target_se = {} was not met within steps = {:.0f}", row["target_se"], row["steps"]));
-  }
-  if (row.flag("upper_bound")) {
+  if (imbalance.has_thin_tail())
+    notes.note(
+        "thin_tail",
+        fmt::format("with under {} steps, a 99th percentile may rest on few samples (thin_tail)", kStepsForTail));
+  if (!is_known(imbalance.standard_error))
+    notes.note("no_standard_error", "a run is too short to have a standard error; raise steps");
+  if (scenario.target_se && !(imbalance.standard_error < *scenario.target_se))
+    notes.warn("target_missed",
+               fmt::format("target_se = {} was not met within steps = {}", *scenario.target_se, scenario.steps));
+  if (point.times.is_upper_bound()) {
     notes.warn(
+        "upper_bound",
         "record = maxima kept only each layer-step's two maxima, so pricing them together gives an upper bound");
   }
 }
 
-void note_times(const Row& row, Notes& notes) {
-  std::vector<std::string_view> missing;
-  for (const Field key : {Field("hidden"), Field("expert_width"), Field("weight_format")}) {
-    if (!row.has(key)) missing.push_back(key->name);
+void note_times(const Point& point, Notes& notes) {
+  const Serving& serving = point.spec.serving;
+  const int gpus = point.spec.scenario.gpus();
+  const Calibration& calibration = serving.layer.calibration;
+  if (calibration.compute_efficiency == 1 && calibration.memory_efficiency == 1) {
+    notes.assume("datasheet_peaks",
+                 "datasheet peaks, which real kernels do not reach; moecarlo calibrate fits the efficiencies");
   }
-  if (!missing.empty()) return notes.note(fmt::format("times need model, or else {}", fmt::join(missing, ", ")));
-  if (row["compute_efficiency"] == 1 && row["memory_efficiency"] == 1) {
-    notes.assume("datasheet peaks, which real kernels do not reach; moecarlo calibrate fits the efficiencies");
+  if (gpus > 1 && serving.exchange.mode == ExchangeMode::kAuto &&
+      serving.exchange.is_hidden(point.spec.hardware.fabric, gpus)) {
+    notes.assume("hidden_exchange",
+                 "dispatch and combine are hidden inside the scale-up domain; exchange = serial prices them");
   }
-  if (!row.has("exchange_ms") || !row.has("domain_gpus")) {
+  if (!is_known(point.cost.moe_ms)) {
     notes.warn(
-        "pricing exchanges needs domain_gpus, link_gb_per_s and nic_gbit_per_s, which the hardware file lacks");
-  } else if (!has_exchange(row) && row["ep"] > 1 && row.text("exchange") == "auto") {
-    notes.assume("dispatch and combine are hidden inside the scale-up domain; exchange = serial prices them");
+        "fabric_unknown",
+        fmt::format(
+            "there is no step time: moving tokens or weights among the GPUs needs {}, which the hardware lacks",
+            missing_rates(point.keys)));
   }
-  if (row.has("baseline")) {
-    notes.assume("the time outside routed experts is the baseline's at every EP width");
-  } else if (!row.has("rest_ms")) {
-    notes.note("step_ms and the speeds need the time outside routed experts: give --baseline or --rest-ms");
+  if (std::holds_alternative<BaselineRest>(serving.rest))
+    notes.assume("baseline_rest", "the time outside routed experts is the baseline's at every EP width");
+  if (std::holds_alternative<UnknownRest>(serving.rest))
+    notes.note("no_step_time",
+               "step_ms and the speeds need the time outside routed experts: give --baseline or --rest-ms");
+}
+
+void note_memory(const Spec& spec, Notes& notes) {
+  const Memory memory = spec.memory();
+  if (spec.serving.context == 0) {
+    notes.note("no_context", "memory figures leave out the KV cache; give --context");
+  } else if (!is_known(memory.kv_gb())) {
+    notes.warn("kv_unknown", "whether the KV cache fits is not known, because kv_bytes_per_token is not; give it");
   }
-  if (row["context"] == 0) {
-    notes.note("memory figures leave out the KV cache; give --context");
-  } else if (!row.has("kv_gb")) {
-    notes.warn("memory figures leave out the KV cache, because kv_bytes_per_token is not known; give it");
-  }
-  if (row["fits"] == 0) notes.warn("some points do not fit in memory (fits)");
+  if (!spec.hardware.hbm_gb)
+    notes.warn("capacity_unknown", "whether a point fits is not known, because the hardware lacks hbm_gb; give it");
+  if (!memory.fits().value_or(true)) notes.warn("does_not_fit", "some points do not fit in memory (fits)");
 }
 
 }  // namespace
 
 void note_assumptions(std::span<const Point> points, Notes& notes) {
   for (const Point& point : points) {
-    const Row& row = point.row;
-    if (row["ep"] > row["experts"]) notes.assume("more GPUs than experts, so the extra ones hold only copies");
-    if (row.has("steps_sampled")) note_sampling(row, notes);
-    if (point.was_given("skew") && row.text("routing") != "zipf" && row.text("routing") != "lognormal")
-      notes.warn(
-          fmt::format("skew does nothing to routing = {}; it is for zipf and lognormal", row.text("routing")));
-    note_times(row, notes);
-    if (point.was_given("domain_gpus")) notes.assume("the scale-up domain is domain_gpus, not the hardware's own");
+    const Scenario& scenario = point.spec.scenario;
+    if (scenario.gpus() > scenario.main().router.experts)
+      notes.assume("idle_gpus", "more GPUs than experts, so the extra ones hold only copies");
+    note_keys(point.keys, notes);
+    if (point.imbalance) note_sampling(point, *point.imbalance, notes);
+    if (!layer_price(point.spec).known()) continue;
+    note_times(point, notes);
+    note_memory(point.spec, notes);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "io/store/point.hpp"
 #include "io/text/notes.hpp"
+#include "sweep/resolve/point.hpp"
 
 namespace moecarlo {
 

@@ -3,59 +3,29 @@
 #include <oneapi/tbb/parallel_pipeline.h>
 #include <oneapi/tbb/task_arena.h>
 
-#include <unordered_set>
-
 #include "io/store/codec.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
-#include "sim/engine/engine.hpp"
-#include "sweep/resolve/resolve.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/run/assumptions.hpp"
+#include "sweep/run/costs.hpp"
 #include "sweep/run/estimate.hpp"
+#include "sweep/run/listing.hpp"
+#include "sweep/run/replaceable.hpp"
 #include "sweep/run/threads.hpp"
 
 namespace moecarlo {
 namespace {
 
-std::string describe_given(const Point& point) {
-  std::string text;
-  for (const Field key : all_keys()) {
-    if (point.was_given(key))
-      text += fmt::format("{}{} = {}", text.empty() ? "" : ", ", key->name, to_text(key->type, point.row[key]));
-  }
-  return shorten(text);
-}
-
-/// Refuses to replace a file that holds anything that the new one would not.
-void check_replaceable(ResultReader& old, const Study& study, const Documents& documents) {
-  std::unordered_set<std::string> ids;
-  for (const Point& point : study.points) ids.insert(point_id(point, documents));
-  for (const Point& point : old.take_points()) {
-    if (ids.contains(point_id(point, old.provenance().documents))) continue;
-    std::string why = "its keys, an input file or the sampler's version differ";
-    for (const auto& [name, digest] : old.provenance().documents.digests) {
-      if (documents.digests.contains(name) && documents.digests.at(name) != digest)
-        why = quote(name) + " has changed since";
-    }
-    refuse("{} holds point {} ({}), which this sweep would not give: {}", quote(old.path().string()), point.index,
-           describe_given(point), why);
-  }
-  if (const std::string member = old.foreign_member(); !member.empty()) {
-    refuse("{} holds {}, which moecarlo did not write", quote(old.path().string()), quote(member));
-  }
-}
-
 class Executor {
  public:
-  Executor(Study& study, Inputs& inputs, Execution how)
-      : study_(&study),
+  Executor(SweepPoints& sweep, Inputs& inputs, Execution how)
+      : sweep_(&sweep),
         inputs_(&inputs),
         how_(std::move(how)),
-        sets_(find_sample_sets(study)),
-        fresh_(sets_.size(), 1) {
-    if (how_.progress == nullptr) how_.progress = &own_progress_;
-  }
+        sets_(find_sample_sets(sweep)),
+        progress_(how_.watch.progress != nullptr ? how_.watch.progress : &own_progress_),
+        fresh_(sets_.size(), 1) {}
 
   Outcome run() {
     if (!how_.output.empty()) prepare_output();
@@ -63,14 +33,16 @@ class Executor {
       fresh_[i] = !has_part(sets_[i]) && source_of(sets_[i]) == nullptr ? 1 : 0;
     if (!how_.output.empty()) check_space();
     with_threads(how_.threads, [&] {
-      check_popularities();
-      if (!how_.dry_run) evaluate_and_publish();
+      check_fresh_popularities();
+      if (how_.dry_run) return;
+      if (how_.watch.on_start) how_.watch.on_start();
+      evaluate_and_publish();
     });
-    Outcome outcome{std::vector<bool>(study_->points.size()), 0};
+    Outcome outcome{std::vector<bool>(sweep_->points.size()), 0};
     for (size_t i = 0; i < sets_.size(); ++i) {
-      outcome.baseline_sets_sampled += sets_[i].members.front().is_baseline ? fresh_[i] : 0;
+      outcome.baseline_sets_sampled += sets_[i].members.front().is_measurement ? fresh_[i] : 0;
       for (const auto& member : sets_[i].members) {
-        if (!member.is_baseline) outcome.sampled[member.number] = fresh_[i] != 0;
+        if (!member.is_measurement) outcome.sampled[member.number] = fresh_[i] != 0;
       }
     }
     return outcome;
@@ -86,7 +58,7 @@ class Executor {
     try {
       old_ = std::make_unique<ResultReader>(how_.output);
       how_.sources.push_back(old_.get());
-      if (!how_.force) check_replaceable(*old_, *study_, inputs_->documents());
+      if (!how_.force) check_replaceable(*old_, sweep_->points, inputs_->documents());
     } catch (const InputError& error) {
       if (!how_.force) refuse("{}; name another output, or give --force to replace it", error.what());
     }
@@ -104,56 +76,54 @@ class Executor {
 
   /// Until the result is published, the disk holds every set twice: in its part, and in the new file.
   void check_space() const {
+    constexpr double kCopiesOfPrices = 1.5;  // members often share theirs in the part
     double needed = 0;
     for (const SampleSet& set : sets_) {
-      const StoredBytes bytes = expected_bytes(set.keys());
+      const StoredBytes bytes = expected_bytes(set.scenario());
       needed += bytes.samples * (has_part(set) ? 1 : 2) + bytes.overhead +
-                bytes.per_point * 1.5 * static_cast<double>(set.members.size());
+                bytes.per_point * kCopiesOfPrices * static_cast<double>(set.members.size());
     }
     std::error_code error;
     const auto free = static_cast<double>(fs::space(fs::absolute(how_.output).parent_path(), error).available);
     if (error || needed <= free) return;
     const std::string message = fmt::format(
         "{} needs about {:.3g} GB of disk space while it is written, and {:.3g} GB is free; lower steps, use "
-        "record = maxima, "
-        "or write elsewhere",
+        "record = maxima, or write elsewhere",
         quote(how_.output.string()), needed / 1e9, free / 1e9);
     if (!how_.dry_run) refuse("{}", message);
-    inputs_->notes().warn(message);
+    inputs_->notes().warn("disk_space", message);
   }
 
-  /// So that a popularity that the group limit forbids is refused before any sampling.
-  void check_popularities() const {
-    std::unordered_set<std::string> seen;
+  void check_fresh_popularities() const {
+    std::vector<const Point*> points;
     for (size_t i = 0; i < sets_.size(); ++i) {
-      const Row& row = sets_[i].keys();
-      if (fresh_[i] == 0 || !router_of(row).limits_groups()) continue;
-      std::string key;
-      for (const Field field : std::initializer_list<Field>{"experts", "top_k", "layers", "groups", "groups_kept",
-                                                            "routing", "skew", "traffic", "popularity_seed"}) {
-        key += fmt::format("{} ", row[field]);
-      }
-      if (seen.insert(key).second)
-        located(row.text("traffic"), [&] { check_popularity(make_scenario(row, *inputs_)); });
+      if (fresh_[i] != 0) points.push_back(&sets_[i].first());
     }
+    check_popularities(points, *inputs_);
   }
+
+  /// Whether work should end, because the caller asks or another thread has failed.
+  [[nodiscard]] bool stopping() const { return failed_ || how_.watch.cancel.stop_requested(); }
 
   std::unique_ptr<Part> evaluate(size_t index, const SampleSource* stored) {
     const SampleSet& set = sets_[index];
     auto part = parts_ ? Part::create(PartsFolder::part_of(how_.output, set.id())) : nullptr;
-    const double per_step = static_cast<double>(work_[index]) / expected_steps(set.keys());
+    const double per_step = static_cast<double>(work_[index]) / expected_steps(set.scenario());
     int64_t left = work_[index];
-    const auto on_steps = [&](int steps) {
-      if (how_.progress->stop) throw Stopped();
-      const int64_t work = std::min(left, static_cast<int64_t>(per_step * steps));
-      how_.progress->done += work;
+    const auto on_block = [&](const Block& block) {
+      if (stopping()) throw Cancelled();
+      for (const auto& member : set.members) {
+        if (how_.watch.sink && !member.is_measurement) how_.watch.sink(*member.point, block);
+      }
+      const int64_t work = std::min(left, static_cast<int64_t>(per_step * block.steps));
+      progress_->done += work;
       left -= work;
     };
     // Isolated, so that a thread waiting on this set does not start another.
     tbb::this_task_arena::isolate([&] {
-      evaluate_set(set, *inputs_, {stored, part.get(), how_.by_layer, on_steps});
+      evaluate_set(set, *inputs_, {stored, part.get(), how_.by_layer, on_block});
     });
-    how_.progress->done += left;
+    progress_->done += left;
     return part;
   }
 
@@ -162,7 +132,7 @@ class Executor {
     const SampleSet& set = sets_[index];
     const auto good_enough = [&] {
       return how_.accept_upper_bounds ||
-             std::ranges::none_of(set.members, [](auto& one) { return one.point->row.flag("upper_bound"); });
+             std::ranges::none_of(set.members, [](auto& one) { return one.point->times.is_upper_bound(); });
     };
     try {
       if (has_part(set) && !how_.accept_upper_bounds) {
@@ -170,7 +140,8 @@ class Executor {
         if (good_enough()) return part;
       }
     } catch (const DamagedData&) {
-      inputs_->notes().warn("a finished part of the interrupted run was damaged, and is made again");
+      inputs_->notes().warn("damaged_part",
+                            "a finished part of the interrupted run was damaged, and is made again");
     }
     const ResultReader* source = source_of(set);
     try {
@@ -179,7 +150,7 @@ class Executor {
         if (good_enough()) return part;
       }
     } catch (const DamagedData& damage) {
-      const std::string reason = fmt::format("point {}: {}", set.members.front().point->index, damage.what());
+      const std::string reason = fmt::format("point {}: {}", set.first().keys.index, damage.what());
       if (source != old_.get()) source->refuse_damaged(reason);
       if (!how_.force) source->refuse_damaged(reason + "; give --force to sample what is damaged again");
     }
@@ -191,9 +162,9 @@ class Executor {
   /// sets' loops short in silence.
   void guarded(const std::function<void()>& body) {
     try {
-      if (!how_.progress->stop) body();
+      if (!stopping()) body();
     } catch (...) {
-      if (!how_.progress->stop.exchange(true)) failure_ = std::current_exception();
+      if (!failed_.exchange(true)) failure_ = std::current_exception();
     }
   }
 
@@ -204,21 +175,21 @@ class Executor {
     };
     size_t next = 0;
     const auto issue = [&](tbb::flow_control& flow) {
-      if (next == sets_.size() || how_.progress->stop) flow.stop();
+      if (next == sets_.size() || stopping()) flow.stop();
       return next++;
     };
     const auto work = [&](size_t index) {
       Item item{index, nullptr};
       guarded([&] {
         item.part = obtain(index);
-        if (item.part) item.part->finish();
+        if (item.part) item.part->finish(sets_[index].first().keys.sampler_version);
       });
       return item;
     };
     const auto store = [&](const Item& item) {
       const SampleSet& set = sets_[item.index];
       if (writer != nullptr)
-        guarded([&] { writer->add(*item.part, SampleShape::of(outline_scenario(set.keys())), set.entries()); });
+        guarded([&] { writer->add(*item.part, SampleShape::of(set.scenario()), set.entries()); });
     };
     constexpr size_t kMostOpenParts = 256;
     tbb::parallel_pipeline(
@@ -228,25 +199,35 @@ class Executor {
             tbb::make_filter<Item, void>(
                 writer != nullptr ? tbb::filter_mode::serial_in_order : tbb::filter_mode::parallel, store));
     if (failure_) std::rethrow_exception(failure_);
-    study_->fill_steps(inputs_->notes());
+    if (stopping()) throw Cancelled();
+    price_points(*sweep_, inputs_->notes());
   }
 
   void evaluate_and_publish() {
+    // Bounds on a set's share of the progress bar, in nanoseconds.
+    constexpr double kLeastWork = 1e3;
+    constexpr double kMostWork = 1e13;
     for (size_t i = 0; i < sets_.size(); ++i) {
-      const bool counted = fresh_[i] != 0 && how_.progress != &own_progress_;
-      work_.push_back(counted ? static_cast<int64_t>(std::min(1e4, nominal_seconds(sets_[i].keys())) * 1e9) : 1000);
-      how_.progress->total += work_.back();
+      const bool counted = fresh_[i] != 0 && how_.watch.progress != nullptr;
+      const double work = counted ? nominal_seconds(sets_[i].scenario()) * 1e9 : 0;
+      work_.push_back(static_cast<int64_t>(std::clamp(work, kLeastWork, kMostWork)));
+      progress_->total += work_.back();
     }
     if (!parts_) return evaluate_all(nullptr);
     try {
       how_.provenance.documents = inputs_->documents();
       ResultWriter writer(parts_->draft(), how_.provenance);
       evaluate_all(&writer);
-      Notes kept;
-      note_assumptions(study_->points, kept);
-      for (const std::string& warning : study_->warnings) kept.add(warning);
-      writer.finish(study_->points, study_->baseline_points, kept.all());
+      note_assumptions(sweep_->points, inputs_->notes());
+      // By code, so that merged shards and a resumed run store what an unbroken run does.
+      std::vector<Note> notes = inputs_->notes().all();
+      std::ranges::stable_sort(notes, {}, &Note::code);
+      writer.finish(listed(sweep_->points), listed(sweep_->measurements), notes);
+      if (stopping()) throw Cancelled();
       publish(parts_->draft(), how_.output);
+    } catch (const Cancelled&) {
+      remove_parts(false);
+      throw;
     } catch (const InputError&) {
       remove_parts(false);
       throw;
@@ -261,12 +242,13 @@ class Executor {
       if (how_.force) fs::remove(stale);
     }
     if (!parts_->parts().empty()) {
-      inputs_->notes().note(fmt::format("{} still holds points of another, unfinished sweep; --force removes them",
+      inputs_->notes().note("other_parts",
+                            fmt::format("{} still holds points of another, unfinished sweep; --force removes them",
                                         quote(PartsFolder::folder_of(how_.output).string())));
     }
   }
 
-  /// All of this study's, or only those that repeat a source.
+  /// All of this sweep's, or only those that repeat a source.
   void remove_parts(bool all) const {
     std::error_code ignored;
     for (size_t i = 0; i < sets_.size(); ++i) {
@@ -275,22 +257,24 @@ class Executor {
     }
   }
 
-  Study* study_;
+  SweepPoints* sweep_;
   Inputs* inputs_;
   Execution how_;
   Progress own_progress_;
   std::vector<SampleSet> sets_;
+  Progress* progress_;
   std::vector<uint8_t> fresh_;  ///< by set: it must be sampled
   std::vector<int64_t> work_;
   std::optional<PartsFolder> parts_;
   std::unique_ptr<ResultReader> old_;
+  std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };
 
 }  // namespace
 
-Outcome execute(Study& study, Inputs& inputs, Execution how) {
-  return Executor(study, inputs, std::move(how)).run();
+Outcome execute(SweepPoints& sweep, Inputs& inputs, Execution how) {
+  return Executor(sweep, inputs, std::move(how)).run();
 }
 
 }  // namespace moecarlo

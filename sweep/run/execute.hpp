@@ -2,12 +2,13 @@
 
 #include "io/store/reader.hpp"
 #include "sweep/run/sample_set.hpp"
+#include "sweep/run/watch.hpp"
 
 namespace moecarlo {
 
 struct Execution {
   int threads = 1;
-  Progress* progress = nullptr;
+  Watch watch;
   /// Result files to take samples from. Only what none of them holds is sampled.
   std::vector<const ResultReader*> sources;
   bool accept_upper_bounds = false;  ///< price recorded maxima, and do not sample them again
@@ -25,8 +26,8 @@ struct Outcome {
   size_t baseline_sets_sampled = 0;
 };
 
-/// Gives every point of the study its results. With an output, it resumes from what is there and in its parts, and
+/// Gives every point its results. With an output, it resumes from what is there and in its parts, and
 /// publishes the new file by rename.
-Outcome execute(Study& study, Inputs& inputs, Execution how);
+Outcome execute(SweepPoints& sweep, Inputs& inputs, Execution how);
 
 }  // namespace moecarlo

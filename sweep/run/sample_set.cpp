@@ -5,10 +5,16 @@
 #include "io/text/files.hpp"
 #include "sim/engine/engine.hpp"
 #include "sweep/resolve/spec.hpp"
-#include "sweep/run/results.hpp"
 
 namespace moecarlo {
 namespace {
+
+/// Names the stored times of layers: a hash of the numbers that give them.
+std::string price_id_of(const LayerPrice& price) {
+  if (!price.known()) return "none";
+  return digest(fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
+                            price.latency_ms, price.overlap));
+}
 
 /// A way to price layers, which several members may share.
 struct Pricing {
@@ -28,7 +34,7 @@ class Evaluation {
         scenario_(&scenario),
         options_(&options),
         shape_(SampleShape::of(scenario)),
-        dependence_(dependence_of(scenario)) {
+        dependence_(Dependence::of(scenario)) {
     std::vector<LayerRange> whole;
     for (int stage = 0; stage < std::ssize(scenario.stages); ++stage) {
       whole.push_back({stage, 0, scenario.stages[stage].layers()});
@@ -41,10 +47,10 @@ class Evaluation {
 
     std::unordered_map<std::string, size_t> known;
     for (const auto& member : set.members) {
-      const Row& row = member.point->row;
-      const auto [entry, fresh] = known.try_emplace(price_id_of(row), pricings_.size());
-      if (fresh) pricings_.push_back({layer_price_of(row), stored_arrays(shape_, entry->first)});
-      const auto exchanges = exchange_prices_of(row, scenario);
+      const LayerPrice price = layer_price(member.point->spec);
+      const auto [entry, fresh] = known.try_emplace(price_id_of(price), pricings_.size());
+      if (fresh) pricings_.push_back({price, stored_arrays(shape_, entry->first)});
+      const auto exchanges = exchange_prices(member.point->spec);
       members_.push_back({entry->second, {TimeSummary(dependence_, whole, exchanges)}});
       for (const LayerRange& layer : layers_)
         members_.back().times.emplace_back(dependence_, std::vector{layer}, exchanges);
@@ -99,10 +105,10 @@ class Evaluation {
       for (TimeSummary& summary : member.times) summary.add(block, work.prices[member.pricing]);
     }
     if (options_->part != nullptr) options_->part->append(work.chunks);
-    if (options_->on_steps) options_->on_steps(block.steps);
-    const bool may_stop = !reader_ && set_->keys().has("target_se") &&
+    if (options_->on_block) options_->on_block(block);
+    const bool may_stop = !reader_ && scenario_->target_se &&
                           block.first_step + block.steps >= kLeastBatches * dependence_.batch_steps;
-    return !(may_stop && imbalance_.front().standard_error() < set_->keys()["target_se"]);
+    return !(may_stop && imbalance_.front().standard_error() < *scenario_->target_se);
   }
 
   void fill_results() const {
@@ -110,10 +116,11 @@ class Evaluation {
     std::ranges::transform(imbalance_, imbalance.begin(), &ImbalanceSummary::result);
     for (size_t i = 0; i < members_.size(); ++i) {
       const auto& member = set_->members[i];
-      fill_closed_forms(member.point->row, *scenario_);
-      fill_imbalance(member.point->row, imbalance.front());
-      fill_times(member.point->row, members_[i].times.front().result());
-      for (size_t j = 0; j < layers_.size() && !member.is_baseline; ++j) {
+      member.point->imbalance = imbalance.front();
+      member.point->times = members_[i].times.front().result();
+      member.point->keys.sampler_version = reader_ ? options_->stored->sampler_version() : kSamplerVersion;
+      if (!layers_.empty() && !member.is_measurement) (*options_->by_layer)[member.number].clear();
+      for (size_t j = 0; j < layers_.size() && !member.is_measurement; ++j) {
         const int number = shape_.stages[layers_[j].stage].layer_numbers[layers_[j].first];
         (*options_->by_layer)[member.number].push_back(
             {layers_[j].stage, number, imbalance[j + 1], members_[i].times[j + 1].result()});
@@ -136,39 +143,32 @@ class Evaluation {
 
 }  // namespace
 
-std::string price_id_of(const Row& row) {
-  const LayerPrice price = layer_price_of(row);
-  if (!price.known()) return "none";
-  return digest(fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
-                            price.latency_ms, price.overlap));
-}
-
 std::vector<PointEntry> SampleSet::entries() const {
   std::vector<PointEntry> all;
   all.reserve(members.size());
   for (const Member& member : members) {
-    all.push_back({member.point, member.is_baseline, member.number, price_id_of(member.point->row)});
+    all.push_back(
+        {&member.point->keys, member.is_measurement, member.number, price_id_of(layer_price(member.point->spec))});
   }
   return all;
 }
 
-std::vector<SampleSet> find_sample_sets(Study& study) {
+std::vector<SampleSet> find_sample_sets(SweepPoints& sweep) {
   std::vector<SampleSet> sets;
   std::unordered_map<std::string_view, size_t> known;
-  for (auto* list : {&study.points, &study.baseline_points}) {
+  for (auto* list : {&sweep.points, &sweep.measurements}) {
     for (size_t number = 0; number < list->size(); ++number) {
       Point& point = (*list)[number];
-      const auto [entry, fresh] = known.try_emplace(point.samples_id, sets.size());
+      const auto [entry, fresh] = known.try_emplace(point.keys.samples_id, sets.size());
       if (fresh) sets.emplace_back();
-      sets[entry->second].members.push_back({&point, list == &study.baseline_points, number});
+      sets[entry->second].members.push_back({&point, list == &sweep.measurements, number});
     }
   }
   return sets;
 }
 
 void evaluate_set(const SampleSet& set, Inputs& inputs, const SetOptions& options) {
-  const Scenario scenario =
-      options.stored != nullptr ? outline_scenario(set.keys()) : make_scenario(set.keys(), inputs);
+  const Scenario scenario = options.stored != nullptr ? set.scenario() : loaded_scenario(set.first(), inputs);
   Evaluation(set, scenario, options).run();
 }
 

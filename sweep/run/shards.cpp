@@ -5,7 +5,7 @@
 
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
-#include "sweep/resolve/resolve.hpp"
+#include "sweep/resolve/ids.hpp"
 
 namespace moecarlo {
 namespace {
@@ -52,17 +52,18 @@ Shard parse_shard(std::string_view text) {
 
 Provenance take_shard(std::vector<Point>& points, Shard shard, std::string sweep_toml, const Documents& documents) {
   Provenance provenance{std::move(sweep_toml), "", std::ssize(points), shard.index, shard.count, {}};
-  for (const Point& point : points) provenance.sweep_id = digest(provenance.sweep_id + point_id(point, documents));
+  for (const Point& point : points)
+    provenance.sweep_id = digest(provenance.sweep_id + point_id(point.keys, documents));
   if (shard.count == 1) return provenance;
   std::unordered_map<std::string, size_t> sets;
-  for (const Point& point : points) sets.try_emplace(point.samples_id, sets.size());
+  for (const Point& point : points) sets.try_emplace(point.keys.samples_id, sets.size());
   std::erase_if(points, [&](const Point& point) {
-    return std::cmp_not_equal(sets[point.samples_id] % shard.count, shard.index);
+    return std::cmp_not_equal(sets[point.keys.samples_id] % shard.count, shard.index);
   });
   return provenance;
 }
 
-std::vector<Point> join_shards(std::span<const std::unique_ptr<ResultReader>> shards, Inputs& inputs) {
+std::vector<PointRow> join_shards(std::span<const std::unique_ptr<ResultReader>> shards, Inputs& inputs) {
   // The sweep is the one that most of the files belong to, so that the stranger is the one named.
   const auto sweep_of = [](const auto& file) {
     return std::pair(file->provenance().sweep_id, file->provenance().shards);
@@ -74,7 +75,7 @@ std::vector<Point> join_shards(std::span<const std::unique_ptr<ResultReader>> sh
   const int count = usual->provenance().shards;
 
   std::map<int, const ResultReader*> found;
-  std::vector<Point> points;
+  std::vector<PointRow> points;
   for (const auto& file : shards) {
     const Provenance& own = file->provenance();
     const std::string name = quote(file->path().string());
@@ -88,11 +89,7 @@ std::vector<Point> join_shards(std::span<const std::unique_ptr<ResultReader>> sh
       refuse("shard {}/{} is repeated: {} and {}", own.shard, count, quote(first->second->path().string()), name);
     }
     std::ranges::move(file->take_points(), std::back_inserter(points));
-    Documents documents = own.documents;
-    inputs.documents().models.merge(documents.models);
-    inputs.documents().hardware.merge(documents.hardware);
-    inputs.documents().baselines.merge(documents.baselines);
-    inputs.documents().digests.merge(documents.digests);
+    inputs.adopt(own.documents);
   }
   std::vector<std::string> missing;
   for (int shard = 0; shard < count; ++shard) {
@@ -104,7 +101,7 @@ std::vector<Point> join_shards(std::span<const std::unique_ptr<ResultReader>> sh
   if (std::ssize(points) != usual->provenance().sweep_points) {
     refuse("the shards hold {} points, and their sweep has {}", points.size(), usual->provenance().sweep_points);
   }
-  std::ranges::sort(points, {}, &Point::index);
+  std::ranges::sort(points, {}, &PointRow::index);
   return points;
 }
 

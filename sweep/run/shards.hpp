@@ -2,6 +2,7 @@
 
 #include "io/store/reader.hpp"
 #include "sweep/resolve/inputs.hpp"
+#include "sweep/resolve/point.hpp"
 
 namespace moecarlo {
 
@@ -18,6 +19,6 @@ Shard parse_shard(std::string_view text);
 Provenance take_shard(std::vector<Point>& points, Shard shard, std::string sweep_toml, const Documents& documents);
 
 /// All the shards' points, in the sweep's order. Names any shard that is missing, repeated or from another sweep.
-std::vector<Point> join_shards(std::span<const std::unique_ptr<ResultReader>> shards, Inputs& inputs);
+std::vector<PointRow> join_shards(std::span<const std::unique_ptr<ResultReader>> shards, Inputs& inputs);
 
 }  // namespace moecarlo

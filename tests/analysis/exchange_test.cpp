@@ -8,7 +8,7 @@ namespace moecarlo::test {
 namespace {
 
 double error(int gpus, int tokens, double bytes_per_value, const Fabric& fabric, double measured_us) {
-  const auto price = ExchangePrice::of({256, 8}, gpus, bytes_per_value * 7168, fabric, false);
+  const auto price = ExchangePrice::of({256, 8}, gpus, bytes_per_value * 7168, fabric, {ExchangeMode::kSerial});
   return std::abs(price.ms(tokens * 8, 0) * 1e3 / measured_us - 1);
 }
 
@@ -37,7 +37,7 @@ TEST_CASE("a token goes once to each GPU that it picks") {
   CHECK(destination_gpus({4, 2}, 2) == doctest::Approx(2 * (1 - 1.0 / 6)));
   CHECK(destination_gpus({8, 2}, 8) == doctest::Approx(2));
   CHECK(destination_gpus({8, 2}, 64) == doctest::Approx(2));
-  CHECK(ExchangePrice::of({8, 2}, 1, 100, {8, 1, 1}, false).ms(10, 0) == 0);
+  CHECK(ExchangePrice::of({8, 2}, 1, 100, {8, 1, 1}, {ExchangeMode::kSerial}).ms(10, 0) == 0);
 }
 
 TEST_CASE("an overlapped exchange adds only what the layer does not hide") {

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "analysis/cost/rest.hpp"
 #include "analysis/planning/calibrate.hpp"
 #include "analysis/planning/ranking.hpp"
 #include "analysis/statistics/estimate.hpp"
@@ -12,7 +13,7 @@
 namespace moecarlo::test {
 namespace {
 
-Expert flash() { return Expert::of(5120, 2304, 4.25, 3 * 5120); }
+Expert flash() { return Model{5120, 2304, kWeightFormats[0], {}, 3 * 5120}.expert(); }
 
 StagePrices priced(std::vector<int32_t> visits, std::vector<int32_t> active) {
   StageSamples samples;
@@ -20,7 +21,7 @@ StagePrices priced(std::vector<int32_t> visits, std::vector<int32_t> active) {
   samples.gpu_visits = std::move(visits);
   samples.gpu_active_slots = std::move(active);
   StagePrices prices;
-  price_layers(samples, static_cast<int>(samples.gpu_visits.size()), LayerPrice::of(flash(), {5000, 8}, {}, true),
+  price_layers(samples, static_cast<int>(samples.gpu_visits.size()), LayerPrice::of(flash(), {5000, 8}, {}),
                prices);
   return prices;
 }

@@ -4,7 +4,10 @@
 #include <fstream>
 #include <numeric>
 
+#include "analysis/statistics/uniform.hpp"
 #include "sim/engine/engine.hpp"
+#include "sweep/resolve/baselines.hpp"
+#include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/run/execute.hpp"
@@ -22,20 +25,20 @@ std::vector<Point> sampled(const std::string& keys, int seeds = 1) {
   points.reserve(seeds);
   for (int seed = 0; seed < seeds; ++seed)
     points.push_back(resolve(parse_keys(fmt::format("seed={} {}", seed, keys)), inputs));
-  Study study(std::move(points), inputs);
+  SweepPoints sweep = with_measurements(std::move(points), inputs);
   Execution how;
   how.threads = 2;
-  execute(study, inputs, how);
-  return study.points;
+  execute(sweep, inputs, how);
+  return sweep.points;
 }
 
-double ratio(const std::string& keys) { return sampled(keys).front().row["max_over_mean"]; }
+double ratio(const std::string& keys) { return sampled(keys).front().imbalance.value().max_over_mean; }
 
 /// The main model's samples, joined over blocks.
 StageSamples samples_of(const std::string& keys, int threads = 2) {
   Notes notes;
   Inputs inputs(notes);
-  const Scenario scenario = make_scenario(resolve(parse_keys("record=slots " + keys), inputs).row, inputs);
+  const Scenario scenario = loaded_scenario(resolve(parse_keys("record=slots " + keys), inputs), inputs);
   StageSamples all;
   with_threads(threads, [&] {
     Engine(scenario).run([&](const Block& block) {
@@ -112,10 +115,10 @@ TEST_CASE("a rule by source gives the same distribution from counts as from toke
   const std::string keys =
       "experts=32 top_k=4 ep=8 gpus_per_node=4 redundant_slots=16 requests_per_gpu=12 tokens_per_request=3 "
       "request_correlation=0.3 routing=zipf skew=1 dispatch=sglang_static steps=4000 sampler=";
-  const Row counts = sampled(keys + "counts_by_gpu").front().row;
-  const Row tokens = sampled(keys + "reference").front().row;
-  CHECK(std::abs(counts["max_over_mean"] - tokens["max_over_mean"]) <
-        kSigmas * std::hypot(counts["max_over_mean_se"], tokens["max_over_mean_se"]));
+  const Imbalance counts = sampled(keys + "counts_by_gpu").front().imbalance.value();
+  const Imbalance tokens = sampled(keys + "reference").front().imbalance.value();
+  CHECK(std::abs(counts.max_over_mean - tokens.max_over_mean) <
+        kSigmas * std::hypot(counts.standard_error, tokens.standard_error));
 }
 
 TEST_CASE("a plan is made from exactly the window before it") {
@@ -166,9 +169,9 @@ TEST_CASE("95% intervals cover the long-run value about 95% of the time") {
     const auto points = sampled(base + more, 30 * kEffort);
     const auto count = static_cast<double>(points.size());
     double mean = 0;
-    for (const Point& point : points) mean += point.row["max_over_mean"] / count;
+    for (const Point& point : points) mean += point.imbalance.value().max_over_mean / count;
     const auto covers = [&](const Point& point) {
-      return std::abs(point.row["max_over_mean"] - mean) < 1.96 * point.row["max_over_mean_se"];
+      return std::abs(point.imbalance.value().max_over_mean - mean) < 1.96 * point.imbalance.value().standard_error;
     };
     const double coverage = static_cast<double>(std::ranges::count_if(points, covers)) / count;
     MESSAGE(std::string(more), ": coverage ", coverage);
@@ -180,15 +183,15 @@ TEST_CASE("95% intervals cover the long-run value about 95% of the time") {
 TEST_CASE("the analytic estimate of max/mean is near the sampled one") {
   for (const char* keys : {"ep=64 requests_per_gpu=8", "ep=64 requests_per_gpu=256", "ep=8 requests_per_gpu=8",
                            "ep=2 requests_per_gpu=8", "ep=32 requests_per_gpu=16 request_correlation=0.24"}) {
-    const Row row =
+    const Point point =
         sampled(
             fmt::format("model=deepseek-v4.1-flash layers=8 routing=uniform_slots tokens_per_request=4 {}", keys))
-            .front()
-            .row;
-    const Stage stage = outline_scenario(row).stages.front();
-    const double estimate = estimated_max_over_mean(stage.cluster, 6, row["tokens_per_gpu"],
-                                                    variance_factor(stage.batches[0], row["request_correlation"]));
-    CHECK(estimate - 1 == doctest::Approx(row["max_over_mean"] - 1).epsilon(0.03).scale(0));
+            .front();
+    const Scenario& scenario = point.spec.scenario;
+    const double estimate =
+        estimated_max_over_mean(scenario.main().cluster, 6, scenario.batch().tokens,
+                                variance_factor(scenario.batch(), scenario.request_correlation));
+    CHECK(estimate - 1 == doctest::Approx(point.imbalance.value().max_over_mean - 1).epsilon(0.03).scale(0));
   }
 }
 

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "analysis/unknown.hpp"
+
+namespace moecarlo {
+
+inline constexpr double kBytesPerGb = 1e9;
+inline constexpr double kUsPerMs = 1e3;
+inline constexpr double kMsPerSecond = 1e3;
+/// From TFLOP/s or TB/s, and from GB/s, to FLOPs or bytes in a millisecond.
+inline constexpr double kTeraPerMs = 1e9;
+inline constexpr double kGigaPerMs = 1e6;
+inline constexpr double kBitsPerByte = 8;
+
+/// A GPU's arithmetic roofs, from the slowest. A GPU that lacks one falls back to the one before.
+inline constexpr std::array<std::string_view, 3> kRoofs{"bf16", "fp8", "fp4"};
+inline constexpr int kBf16Roof = 0;
+inline constexpr int kFp8Roof = 1;
+inline constexpr int kFp4Roof = 2;
+
+/// The two limits on a kernel's speed.
+struct Roof {
+  double peak_tflops = kUnknown;
+  double hbm_tb_per_s = kUnknown;
+
+  [[nodiscard]] double ridge() const { return peak_tflops / hbm_tb_per_s; }
+  [[nodiscard]] double tflops_at(double intensity) const { return smaller(intensity * hbm_tb_per_s, peak_tflops); }
+};
+
+/// What joins the GPUs.
+struct Fabric {
+  std::optional<double> domain_gpus;
+  std::optional<double> link_gb_per_s;
+  std::optional<double> nic_gbit_per_s;
+
+  /// The share of a group's GPUs that lie beyond one GPU's scale-up domain.
+  [[nodiscard]] double share_beyond(int gpus) const {
+    return gpus == 1 ? 0 : larger(0, 1 - or_unknown(domain_gpus) / gpus);
+  }
+  [[nodiscard]] double link_ms_per_byte() const { return 1 / (or_unknown(link_gb_per_s) * kGigaPerMs); }
+  [[nodiscard]] double nic_ms_per_byte() const { return kBitsPerByte / (or_unknown(nic_gbit_per_s) * kGigaPerMs); }
+};
+
+/// One GPU, and its connections.
+struct Hardware {
+  std::optional<double> peak_tflops;  ///< of the roof that the experts' weight format runs on
+  double hbm_tb_per_s = 0;
+  std::optional<double> hbm_gb;
+  Fabric fabric;
+
+  [[nodiscard]] Roof roof() const { return {or_unknown(peak_tflops), hbm_tb_per_s}; }
+};
+
+}  // namespace moecarlo

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+namespace moecarlo {
+
+enum class FileKind : uint8_t { kModel, kPlacement, kTraffic };
+
+/// What a file, a folder or a preset's name holds, from the start of its contents.
+FileKind kind_of_file(const std::string& path);
+
+}  // namespace moecarlo

@@ -1,0 +1,22 @@
+#include "sweep/commands/commands.hpp"
+
+namespace moecarlo {
+
+Answer keys_command(const Request& /*request*/, Inputs& inputs) {
+  Table table(kFields.size());
+  const auto add = [&](const char* name, const std::function<std::string(Field)>& text) {
+    table.add_text(name, [&](size_t row) { return text(Field::at(row)); });
+  };
+  add("name", [](Field field) { return std::string(field->name); });
+  add("role", [](Field field) {
+    return field->role == Role::kSampling ? "key" : field->role == Role::kTime ? "time key" : "result";
+  });
+  add("units", [](Field field) { return std::string(field->units); });
+  add("default", [](Field field) { return fmt::format("{}{}", field->initial, field->usually); });
+  add("allowed", [](Field field) { return field->role == Role::kResult ? "" : allowed_values(field); });
+  add("meaning", [](Field field) { return std::string(field->help); });
+  table.show({"name", "role", "meaning"});
+  return {std::move(table), inputs};
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,37 @@
+#include <sys/resource.h>
+
+#include "io/text/words.hpp"
+#include "sweep/commands/commands.hpp"
+#include "sweep/commands/point_tables.hpp"
+#include "sweep/resolve/baselines.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/assumptions.hpp"
+#include "sweep/run/shards.hpp"
+
+namespace moecarlo {
+
+Answer merge_command(const Request& request, Inputs& inputs) {
+  if (request.output.empty()) refuse("merge needs -o OUT.h5");
+  if (request.files.empty()) refuse("merge needs at least one shard");
+  // Every shard stays open, and a job array may have more than the usual 1024.
+  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+  std::vector<std::unique_ptr<ResultReader>> shards;
+  shards.reserve(request.files.size());
+  for (const std::string& file : request.files) shards.push_back(std::make_unique<ResultReader>(file));
+  SweepPoints sweep = with_measurements(restore(join_shards(shards, inputs), {}, inputs), inputs);
+
+  Execution how = request.storing();
+  how.provenance = shards.front()->provenance();
+  how.provenance.shard = 0;
+  how.provenance.shards = 1;
+  how.accept_upper_bounds = true;
+  for (const auto& shard : shards) how.sources.push_back(shard.get());
+  execute(sweep, inputs, std::move(how));
+  inputs.notes().note("wrote", "wrote " + printable(request.output));
+  return {summary_table(sweep.points), inputs};
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,116 @@
+#include "analysis/planning/ranking.hpp"
+#include "io/text/words.hpp"
+#include "sweep/commands/commands.hpp"
+#include "sweep/commands/point_tables.hpp"
+#include "sweep/resolve/baselines.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/assumptions.hpp"
+
+namespace moecarlo {
+namespace {
+
+std::string width_and_batch(const Point& point) {
+  const Scenario& scenario = point.spec.scenario;
+  return fmt::format("ep = {} with requests_per_gpu = {}", scenario.gpus(), scenario.batch().requests);
+}
+
+void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
+  for (const Point& point : points) {
+    if (!layer_price(point.spec).known() || !point.spec.hardware.hbm_gb) {
+      refuse(
+          "plan needs times and memory: give model, or else hidden, expert_width and weight_format, and hardware "
+          "with hbm_gb");
+    }
+    if (!point.spec.memory().fits())
+      refuse("plan needs kv_bytes_per_token to tell what fits at context = {}; give it, or context = 0",
+             point.spec.serving.context);
+  }
+  const Point nearest = std::ranges::min(points, {}, [](const Point& point) {
+    const Memory memory = point.spec.memory();
+    return memory.needed_gb() - memory.capacity_gb;
+  });
+  const auto too_large = [](const Point& point) { return !point.spec.memory().fits().value_or(false); };
+  const auto dropped = static_cast<int64_t>(std::erase_if(points, too_large));
+  if (points.empty()) {
+    const Memory memory = nearest.spec.memory();
+    notes.warn("nothing_fits",
+               fmt::format(
+                   "nothing qualifies, because no point fits in memory: the nearest, {}, needs {:.1f} GB of {} GB; "
+                   "widen ep, or lower the batch, context or redundancy",
+                   width_and_batch(nearest), memory.needed_gb(), memory.capacity_gb));
+  } else if (dropped > 0) {
+    notes.note("dropped", fmt::format("dropped {} that would not fit in memory", counted(dropped, "point")));
+  }
+}
+
+void drop_what_is_too_slow(std::vector<Point>& points, double target, Notes& notes) {
+  if (points.empty()) return;
+  const auto speed = [](const Point& point) { return point.cost.user_tokens_per_s; };
+  const Point fastest = std::ranges::max(points, {}, speed);
+  const auto dropped =
+      static_cast<int64_t>(std::erase_if(points, [&](const Point& point) { return speed(point) < target; }));
+  if (points.empty()) {
+    notes.warn("nothing_fast_enough",
+               fmt::format("nothing qualifies, because no point that fits reaches a user speed of {} tokens/s: the "
+                           "fastest, {}, gives {:.1f}",
+                           target, width_and_batch(fastest), speed(fastest)));
+  } else if (dropped > 0) {
+    notes.note("dropped", fmt::format("dropped {} below {} tokens/s per user", counted(dropped, "point"), target));
+  }
+}
+
+/// A point without the time that it would be ranked by has no rank. Its assumptions say why it has no time.
+void drop_what_has_no_time(std::vector<Point>& points, bool whole_step, Notes& notes) {
+  const auto dropped = static_cast<int64_t>(std::erase_if(points, [&](const Point& point) {
+    if (is_known(whole_step ? point.cost.step_ms : point.cost.moe_ms)) return false;
+    note_assumptions({&point, 1}, notes);
+    return true;
+  }));
+  if (dropped > 0) {
+    notes.warn("no_time_to_rank",
+               fmt::format("{}dropped {} whose time is not known", points.empty() ? "nothing qualifies: " : "",
+                           counted(dropped, "point")));
+  }
+}
+
+Candidate candidate_of(const Point& point, bool whole_step) {
+  const StepCost& cost = point.cost;
+  const int gpus = point.spec.scenario.gpus();
+  if (whole_step) return {cost.user_tokens_per_s, cost.gpu_tokens_per_s, gpus};
+  return {tokens_gained(point.spec) / cost.moe_ms, 1 / cost.moe_us_per_token, gpus};
+}
+
+}  // namespace
+
+Answer plan_command(const Request& request, Inputs& inputs) {
+  Notes& notes = inputs.notes();
+  std::vector<Point> points = expand(request.sweep(), inputs);
+  const bool whole_step = std::ranges::none_of(
+      points, [](const Point& point) { return std::holds_alternative<UnknownRest>(point.spec.serving.rest); });
+  if (!whole_step && request.min_user_speed)
+    refuse("--min-user-speed needs the whole step's time: give --baseline or --rest-ms");
+  drop_what_does_not_fit(points, notes);
+  SweepPoints sweep = with_measurements(std::move(points), inputs);
+  execute(sweep, inputs, request.sampling());
+  drop_what_has_no_time(sweep.points, whole_step, notes);
+  if (request.min_user_speed) drop_what_is_too_slow(sweep.points, *request.min_user_speed, notes);
+
+  std::vector<Candidate> candidates(sweep.points.size());
+  std::ranges::transform(sweep.points, candidates.begin(),
+                         [&](const Point& point) { return candidate_of(point, whole_step); });
+  const auto order = rank(candidates);
+  std::vector<Point> ranked(order.size());
+  std::ranges::transform(order, ranked.begin(), [&](const Ranked& one) { return sweep.points[one.index]; });
+  note_assumptions(ranked, notes);
+  Table table = summary_table(ranked);
+  table.add("moe_us_per_token", Type::kReal, [&](size_t row) { return ranked[row].cost.moe_us_per_token; });
+  table.add("pareto", Type::kBoolean, [&](size_t row) { return order[row].pareto ? 1 : 0; });
+  if (!whole_step) {
+    table.show({"moe_us_per_token"});
+    notes.note("ranked_without_step", "with no step time, points are ranked by expert and exchange time per token");
+  }
+  table.show({"pareto"});
+  return {std::move(table), inputs};
+}
+
+}  // namespace moecarlo

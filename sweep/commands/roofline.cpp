@@ -1,0 +1,24 @@
+#include "sweep/commands/commands.hpp"
+#include "sweep/commands/point_tables.hpp"
+#include "sweep/resolve/baselines.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/run/assumptions.hpp"
+#include "sweep/run/costs.hpp"
+#include "sweep/run/listing.hpp"
+
+namespace moecarlo {
+
+Answer roofline_command(const Request& request, Inputs& inputs) {
+  Notes& notes = inputs.notes();
+  SweepPoints sweep = with_measurements(expand(request.sweep(), inputs), inputs);
+  price_at_mean_load(sweep, notes);
+  note_assumptions(sweep.points, notes);
+  notes.assume("mean_load", "every GPU has the mean load; moecarlo run samples the imbalance");
+  Table table = point_table(listed(sweep.points), roofline_results());
+  table.show({"tokens_per_slot", "intensity", "ridge", "estimated_max_over_mean", "expert_ms"});
+  table.show_unless_all(0, {"exchange_ms"});
+  table.show({"step_ms", "user_tokens_per_s", "gpu_tokens_per_s", "expert_weight_gb", "fits"});
+  return {std::move(table), inputs};
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "sweep/resolve/inputs.hpp"
+
+// A point's ids are the same in every release, so that result files can be extended and merged across them.
+namespace moecarlo {
+
+/// A hash of all that decides the distribution of a point's samples.
+std::string samples_id(const Row& row, Inputs& inputs);
+/// A hash of all that decides its results.
+std::string point_id(const PointRow& point, const Documents& documents);
+
+}  // namespace moecarlo

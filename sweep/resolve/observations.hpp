@@ -1,0 +1,19 @@
+#pragma once
+
+#include "io/keys/settings.hpp"
+#include "sweep/resolve/inputs.hpp"
+#include "sweep/resolve/point.hpp"
+
+namespace moecarlo {
+
+/// A row of a table of measured times.
+struct Observation {
+  Point point;
+  double measured_ms = 0;
+  bool fitted = true;  ///< or else held out, and predicted
+};
+
+/// A flag whose key is also a column chooses the rows to fit. Any other flag holds for every row.
+std::vector<Observation> read_observations(const std::string& path, const Settings& flags, Inputs& inputs);
+
+}  // namespace moecarlo

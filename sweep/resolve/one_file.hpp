@@ -1,0 +1,26 @@
+#pragma once
+
+#include "io/keys/settings.hpp"
+#include "sweep/resolve/inputs.hpp"
+
+// One file read under some keys, which need not be enough for a point.
+namespace moecarlo {
+
+/// The keys that a model file gives, under those that were given.
+Row read_model_alone(const std::string& path, const Row& keys, Inputs& inputs);
+
+struct PlacementAlone {
+  const PlacementFile* file = nullptr;
+  std::shared_ptr<const std::vector<Placement>> rows;  ///< by MoE layer
+  int experts = 0;
+  std::string dense_layers;
+};
+PlacementAlone read_placement_alone(const std::string& path, const Row& keys, Inputs& inputs);
+
+struct TrafficAlone {
+  LoadedTraffic loaded;
+  double request_correlation = kUnknown;  ///< of a trace, at the keys' tokens_per_request
+};
+TrafficAlone read_traffic_alone(const std::string& path, const Row& keys, Inputs& inputs);
+
+}  // namespace moecarlo

@@ -1,0 +1,65 @@
+#include "sweep/resolve/time_keys.hpp"
+
+#include "io/text/words.hpp"
+#include "sweep/resolve/keys.hpp"
+
+namespace moecarlo {
+namespace {
+
+void resolve_roof(Row& row, const KeyFile& hardware, Notes& notes) {
+  if (row.has("peak_tflops") || !row.has("weight_format")) return;
+  const int wanted = find_named(kWeightFormats, row.text("weight_format")).roof;
+  int roof = wanted;
+  while (roof >= 0 && std::isnan(hardware.roof_tflops[roof])) --roof;
+  if (roof < 0) {
+    refuse("{} has no {}_tflops, which {} weights need; add it, or give peak_tflops", quote(row.text("hardware")),
+           kRoofs[wanted], row.text("weight_format"));
+  }
+  row["peak_tflops"] = hardware.roof_tflops[roof];
+  if (roof != wanted) {
+    notes.warn("missing_roof",
+               fmt::format("{} has no {} roof, so {} weights are priced on its {} roof of {} TFLOP/s",
+                           printable(row.text("hardware")), kRoofs[wanted], row.text("weight_format"), kRoofs[roof],
+                           row["peak_tflops"]));
+  }
+}
+
+}  // namespace
+
+void resolve_time(PointRow& point, Inputs& inputs) {
+  Row& row = point.row;
+  for (const Field key : fields_of(Role::kTime)) {
+    if (!point.was_given(key)) row.clear(key);
+  }
+  if (plain_name(row.text("baseline")) == "none") row.clear("baseline");
+  if (row.has("baseline")) {
+    if (row.has("rest_ms") || row.has("rest_ms_per_request")) {
+      refuse("baseline and rest_ms both give the time outside routed experts; give one of them");
+    }
+    spell_as_preset(row, "baseline");
+    const Row& measured = inputs.baseline(row.text("baseline")).keys;
+    if (measured.has("phase") && measured["phase"] != row["phase"]) {
+      refuse("the baseline {} was measured in {}, but phase = {}; give rest_ms instead",
+             quote(row.text("baseline")), measured.text("phase"), row.text("phase"));
+    }
+    row.fill("context", measured["context"]);
+    row.fill("draft_acceptance", measured["draft_acceptance"]);
+  }
+  fill_from(row, initial_values(), Role::kTime);
+  if (row.has("model")) fill_from(row, inputs.model(row.text("model")).row, Role::kTime);
+  spell_as_preset(row, "hardware");
+  const KeyFile& hardware = inputs.hardware(row.text("hardware"));
+  fill_from(row, hardware.row, Role::kTime);
+  resolve_roof(row, hardware, inputs.notes());
+  if (!row.has("hbm_tb_per_s"))
+    refuse("{} has no hbm_tb_per_s; add it, or give --hbm-tb-per-s", quote(row.text("hardware")));
+  row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"]));
+  row.fill("visit_bytes", usual_visit_bytes(row["hidden"]));
+  row.fill("context", 0);
+  if (row.has("rest_ms") || row.has("rest_ms_per_request")) {
+    row.fill("rest_ms", 0);
+    row.fill("rest_ms_per_request", 0);
+  }
+}
+
+}  // namespace moecarlo

@@ -1,0 +1,92 @@
+#include "sweep/run/listing.hpp"
+
+#include "analysis/cost/operating_point.hpp"
+#include "analysis/statistics/uniform.hpp"
+
+namespace moecarlo {
+namespace {
+
+void list_operating_point(const Spec& spec, Row& row) {
+  const Cluster& cluster = spec.scenario.main().cluster;
+  const OperatingPoint point = OperatingPoint::of(spec);
+  row["slots"] = cluster.slots;
+  row["slots_per_gpu"] = cluster.slots_per_gpu();
+  row["tokens_per_slot"] = point.tokens_per_slot;
+  row["intensity"] = point.intensity;
+  row["weight_only_intensity"] = point.weight_only_intensity;
+  row["roof_tflops"] = point.roof_tflops;
+  row["ridge"] = point.ridge;
+  row["ridge_tokens"] = point.ridge_tokens;
+  row["ridge_requests_per_gpu"] = point.ridge_requests_per_gpu;
+}
+
+void list_uniform_estimates(const Scenario& scenario, Row& row) {
+  const Stage& main = scenario.main();
+  const Batch& batch = scenario.batch();
+  row["experts_touched"] = experts_touched(main.router, static_cast<double>(scenario.gpus()) * batch.tokens);
+  row["estimated_max_over_mean"] = estimated_max_over_mean(main.cluster, main.router.top_k, batch.tokens,
+                                                           variance_factor(batch, scenario.request_correlation));
+}
+
+void list_memory(const Memory& memory, Row& row) {
+  row["expert_weight_gb"] = memory.expert_weight_gb;
+  row["drafter_weight_gb"] = memory.drafter_weight_gb;
+  row["kv_gb"] = memory.kv_gb();
+  if (const auto fits = memory.fits()) row.set_flag("fits", *fits);
+  row["max_requests_per_gpu"] = memory.max_requests();
+}
+
+void list_step(const MoeTimes& times, const StepCost& cost, Row& row) {
+  row["expert_ms"] = times.expert_ms;
+  row["exchange_ms"] = times.exchange_ms;
+  row["rebalance_ms_per_step"] = cost.rebalance_ms;
+  row["moe_ms"] = cost.moe_ms;
+  row["step_ms"] = cost.step_ms;
+  row["user_tokens_per_s"] = cost.user_tokens_per_s;
+  row["gpu_tokens_per_s"] = cost.gpu_tokens_per_s;
+}
+
+}  // namespace
+
+void list_sampled(const Imbalance& imbalance, const MoeTimes& times, const StepCost& cost, Row& row) {
+  row["steps_sampled"] = static_cast<double>(imbalance.steps);
+  row["max_over_mean"] = imbalance.max_over_mean;
+  row["max_over_mean_se"] = imbalance.standard_error;
+  row["max_over_mean_p50"] = imbalance.p50;
+  row["max_over_mean_p99"] = imbalance.p99;
+  row["planned_max_over_mean"] = imbalance.planned_max_over_mean;
+  row["balancedness"] = imbalance.balancedness();
+  row["sglang_balancedness"] = imbalance.sglang_balancedness;
+  row.set_flag("thin_tail", imbalance.has_thin_tail());
+  row["expert_ms_se"] = times.expert_ms_se;
+  row["expert_ms_p99"] = times.expert_ms_p99;
+  row["imbalance_ms"] = times.imbalance_ms;
+  row["imbalance_ms_se"] = times.imbalance_ms_se;
+  row["mean_gpu_ms"] = times.mean_gpu_ms();
+  row.set_flag("upper_bound", times.is_upper_bound());
+  row["moved_slots"] = cost.moved_slots;
+  row["moved_gb"] = cost.moved_gb;
+  list_step(times, cost, row);
+}
+
+PointRow listed(const Point& point) {
+  PointRow all = point.keys;
+  list_operating_point(point.spec, all.row);
+  list_memory(point.spec.memory(), all.row);
+  if (point.imbalance) {
+    list_sampled(*point.imbalance, point.times, point.cost, all.row);
+  } else {
+    list_uniform_estimates(point.spec.scenario, all.row);
+    list_step(point.times, point.cost, all.row);
+  }
+  return all;
+}
+
+std::vector<PointRow> listed(std::span<const Point> points) {
+  std::vector<PointRow> rows;
+  rows.reserve(points.size());
+  for (const Point& point : points) rows.push_back(listed(point));
+  return rows;
+}
+
+}  // namespace moecarlo

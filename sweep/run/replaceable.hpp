@@ -1,0 +1,11 @@
+#pragma once
+
+#include "io/store/reader.hpp"
+#include "sweep/resolve/point.hpp"
+
+namespace moecarlo {
+
+/// Refuses to replace a result file that holds anything that one of these points would not.
+void check_replaceable(ResultReader& old, std::span<const Point> points, const Documents& documents);
+
+}  // namespace moecarlo

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <stop_token>
+
+#include "sweep/resolve/point.hpp"
+
+namespace moecarlo {
+
+/// In nanoseconds of estimated work.
+struct Progress {
+  std::atomic<int64_t> done = 0;
+  std::atomic<int64_t> total = 0;
+};
+
+/// How a caller follows a command that samples, and stops it. Every part may be left out.
+struct Watch {
+  /// Called once the input is read and checked, before the long work.
+  std::function<void()> on_start;
+  Progress* progress = nullptr;
+  /// Is shown each block of each point's samples, in the order of the steps. Other threads may be showing it other
+  /// points. If stored samples turn out not to serve, that point's blocks begin again at step 0.
+  std::function<void(const Point&, const Block&)> sink;
+  /// A request to stop makes the command throw Cancelled within a block of steps. No output is published, and
+  /// finished points are kept for the next run.
+  std::stop_token cancel;
+};
+
+struct Cancelled : std::exception {
+  [[nodiscard]] const char* what() const noexcept override { return "cancelled"; }
+};
+
+}  // namespace moecarlo
