@@ -8,8 +8,9 @@ double rest_ms(const Spec& spec, double moe_ms, std::span<const Knot> measured_r
   const double requests = spec.scenario.batch().requests;
   if (const auto* line = std::get_if<RestLine>(&rest)) return line->at(requests);
   if (std::holds_alternative<BaselineRest>(rest)) return interpolate(measured_rest, requests);
-  if (const auto* measured = std::get_if<MeasuredStep>(&rest)) return measured->step_ms - moe_ms;
-  return kUnknown;
+  // A step cannot be shorter than its own experts, so such a measurement says nothing about the rest.
+  const auto* measured = std::get_if<MeasuredStep>(&rest);
+  return measured != nullptr && measured->step_ms >= moe_ms ? measured->step_ms - moe_ms : kUnknown;
 }
 
 }  // namespace
@@ -53,7 +54,7 @@ StepCost price_step(const Spec& spec, const MoeTimes& times, std::span<const Kno
   const double weight_bytes = spec.model.expert().weight_bytes;
   StepCost cost;
   cost.moved_slots = cost.rebalance_ms = 0;
-  if (scenario.rebalances(scenario.main()) && is_known(times.expert_ms_p99)) {
+  if (scenario.rebalances(scenario.main())) {
     // Where no rebalance was sampled, the stall alone is charged, and a note says so.
     const double fetched_bytes = times.max_moved_slots > 0 ? times.max_moved_slots * weight_bytes : 0;
     cost.moved_slots = times.moved_slots;
@@ -64,7 +65,7 @@ StepCost price_step(const Spec& spec, const MoeTimes& times, std::span<const Kno
   cost.moe_ms = times.expert_ms + times.exchange_ms + cost.rebalance_ms;
   cost.moe_us_per_token = kUsPerMs * cost.moe_ms / (scenario.batch().requests * tokens_gained(spec));
   cost.rest_ms = rest_ms(spec, cost.moe_ms, measured_rest);
-  cost.step_ms = cost.rest_ms + cost.moe_ms > 0 ? cost.rest_ms + cost.moe_ms : kUnknown;
+  cost.step_ms = cost.rest_ms + cost.moe_ms;
   cost.user_tokens_per_s = tokens_gained(spec) * kMsPerSecond / cost.step_ms;
   cost.gpu_tokens_per_s = cost.user_tokens_per_s * scenario.batch().requests;
   return cost;

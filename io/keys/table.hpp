@@ -247,7 +247,7 @@ inline constexpr std::array kFields{
   ms("exchange_ms", "What dispatch and combine add to a step").mark(kPerLayer),
   result("moved_slots", "Copies fetched in one rebalance, over all layers and GPUs").mark(kSampledOnly, kPerLayer),
   result("moved_gb", "Their weights").in("GB").mark(kSampledOnly, kPerLayer),
-  ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval").mark(kSampledOnly),
+  ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval"),
   ms("moe_ms", "expert_ms + exchange_ms + rebalance_ms_per_step"),
   ms("step_ms", "The whole step; needs baseline or rest_ms"),
   result("user_tokens_per_s", "Tokens that one request gains").in("1/s"),

@@ -89,6 +89,18 @@ void note_times(const Point& point, Notes& notes) {
   }
   if (std::holds_alternative<BaselineRest>(serving.rest))
     notes.assume("baseline_rest", "the time outside routed experts is the baseline's at every EP width");
+  if (const auto* line = std::get_if<RestLine>(&serving.rest)) {
+    notes.assume("line_rest", fmt::format("the time outside routed experts is your {} ms + {} ms a request, "
+                                          "whatever the model, hardware and tokens per request",
+                                          line->ms, line->ms_per_request));
+    if (serving.context > 0)
+      notes.warn("line_ignores_context",
+                 "rest_ms is a line that does not follow context, which here changes memory and not step_ms");
+  }
+  if (serving.rebalancing.stall_ms > 0 && !point.spec.scenario.rebalances(point.spec.scenario.main()))
+    notes.warn("unused_key",
+               "rebalance_ms does nothing where no rebalance happens; that needs interval, and a placement that "
+               "follows load");
   if (std::holds_alternative<UnknownRest>(serving.rest))
     notes.note("no_step_time",
                "step_ms and the speeds need the time outside routed experts: give --baseline or --rest-ms");

@@ -11,8 +11,8 @@ void price_points(SweepPoints& sweep, Notes& notes) {
     if (measurement.cost.moe_ms > measured.step_ms) {
       notes.warn(
           "baseline_contradicted",
-          fmt::format("under these keys the routed experts take longer than the whole measured step of {}; check "
-                      "the efficiencies",
+          fmt::format("under these keys the routed experts take longer than the whole measured step of {}, so the "
+                      "points that lean on it have no step time; check the efficiencies and the hardware",
                       printable(measured.baseline)));
     }
   }
