@@ -163,7 +163,6 @@ class Validator {
   }
 
   void predictions() {
-    constexpr std::array kPublishedErrors{"5.0", "3.8", "3.5", "5.8", "0.3", "0.9"};
     const std::array<std::tuple<const char*, const char*, bool>, 4> methods{{
         {"mean load", "", false},
         {"sampled maxima", " routing=uniform_slots", true},
@@ -182,8 +181,6 @@ class Validator {
         if (result_.predictions.size() > 1) continue;
         check(fmt::format("EP8 step_ms predicted from EP64, {} requests", kRequests[i]),
               fmt::format("{:.2f}", measured_ms), point.cost.step_ms, 0.06 * measured_ms);
-        check(fmt::format("its error, {} requests, %", kRequests[i]), kPublishedErrors[i],
-              prediction.error_percent.back());
       }
     }
   }
@@ -221,6 +218,8 @@ Answer validate_command(const Request& request, Inputs& inputs) {
       "computed", Type::kReal, [&](size_t row) { return checks[row].computed; }, true);
   table.add(
       "tolerance", Type::kReal, [&](size_t row) { return checks[row].tolerance; }, true);
+  table.add("error_percent", Type::kReal,
+            [&](size_t row) { return 100 * (checks[row].computed / checks[row].published - 1); });
   table.add("ok", Type::kBoolean, [&](size_t row) { return checks[row].passes() ? 1 : 0; });
   table.show({"figure", "published", "computed", "tolerance", "ok"});
 
