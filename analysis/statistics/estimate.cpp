@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "analysis/unknown.hpp"
+#include "sim/routing/drift.hpp"
 
 namespace moecarlo {
 
@@ -12,7 +13,8 @@ Dependence Dependence::of(const Scenario& scenario) {
   constexpr int64_t kTimeScalesInBatch = 4;
   const Stage& main = scenario.main();
   const bool replays = main.routing->source == Source::kReplay;
-  const int64_t time_scale = scenario.time_scale();
+  // However fast the drift, popularity holds still for a block of steps.
+  const int64_t time_scale = std::max<int64_t>(scenario.time_scale(), scenario.drifts(main) ? kDriftBlock : 0);
   // Whole intervals, so that the rise and fall between rebalances is not taken for noise.
   const auto span = static_cast<double>(
       round_up(kTimeScalesInBatch * time_scale, scenario.rebalances(main) ? scenario.interval : 1));

@@ -16,6 +16,12 @@ void note_planning(const Point& point, Notes& notes) {
     notes.assume("true_popularity",
                  "the plan knows the true popularity; set window, drift or plan_traffic to make it earn that");
   }
+  if (policy.follows_load && (scenario.window > 0 || policy.needs_steps) && !scenario.rebalances(scenario.main())) {
+    notes.warn(
+        "one_plan",
+        "standard errors hold only for this one plan, made from a random window of steps; another window may do "
+        "much better or worse, so sweep seed, or set interval to average over plans");
+  }
   if (flat && scenario.asks_for_spares)
     notes.assume("uniform_routing", "uniform routing, under which redundant slots can only cost");
   if (scenario.dispatch->rebalances)

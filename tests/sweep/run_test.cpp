@@ -165,7 +165,8 @@ TEST_CASE("95% intervals cover the long-run value about 95% of the time") {
       "experts=16 top_k=2 ep=4 redundant_slots=4 tokens_per_gpu=256 routing=lognormal steps=200 ";
   for (const char* more :
        {"layers=2", "layers=1 drift=0.3 drift_steps=160", "layers=6 drift=0.3 drift_steps=160",
-        "layers=4 drift=0.3 drift_steps=160 window=16 interval=80", "layers=4 window=2 interval=50"}) {
+        "layers=4 drift=0.3 drift_steps=160 window=16 interval=80", "layers=4 window=2 interval=50",
+        "layers=2 drift=0.3 drift_steps=1 steps=640", "layers=2 drift=0.3 drift_steps=2 steps=640"}) {
     const auto points = sampled(base + more, 30 * kEffort);
     const auto count = static_cast<double>(points.size());
     double mean = 0;
