@@ -65,7 +65,7 @@ class CountSampler final : public Sampler {
   }
 
   void add_tokens(LaneStreams& streams, const Counts& tokens, double typical, std::vector<Counts>& rows) const {
-    rows[root_row_] = tokens;
+    add_row(rows[root_row_], tokens);  // with one expert this is its own row, which may hold requests' visits
     run_splits(streams, splits_, branches_, typical, rows.data());
   }
 

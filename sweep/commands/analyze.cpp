@@ -58,7 +58,7 @@ Answer analyze_command(const Request& request, Inputs& inputs) {
   std::vector<std::vector<LayerResult>> layers(sweep.points.size());
   if (request.by_layer) how.by_layer = &layers;
   how.sources = {&file};
-  how.accept_upper_bounds = true;
+  how.never_resample = true;
   if (execute(sweep, inputs, std::move(how)).baseline_sets_sampled > 0)
     notes.note("baseline_sampled",
                "the file did not hold the baseline's own configuration, so that alone was sampled");

@@ -27,7 +27,7 @@ Answer merge_command(const Request& request, Inputs& inputs) {
   how.provenance = shards.front()->provenance();
   how.provenance.shard = 0;
   how.provenance.shards = 1;
-  how.accept_upper_bounds = true;
+  how.never_resample = true;
   for (const auto& shard : shards) how.sources.push_back(shard.get());
   execute(sweep, inputs, std::move(how));
   inputs.notes().note("wrote", "wrote " + printable(request.output));

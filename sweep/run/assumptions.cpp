@@ -2,6 +2,7 @@
 
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/limits.hpp"
+#include "sweep/run/corrections.hpp"
 
 namespace moecarlo {
 namespace {
@@ -48,6 +49,11 @@ void note_planning(const Point& point, Notes& notes) {
 void note_sampling(const Point& point, const Imbalance& imbalance, Notes& notes) {
   const Scenario& scenario = point.spec.scenario;
   const RoutingModel& routing = *scenario.main().routing;
+  if (const auto fault = fault_in_samples(scenario, point.keys.sampler_version); !fault.empty()) {
+    notes.warn("outdated_samples",
+               fmt::format("some samples are from an earlier version, which {}; run with --force draws those again",
+                           fault));
+  }
   if (routing.source == Source::kEven) return;
   if (!routing.is_forced()) note_planning(point, notes);
   if (routing.source != Source::kReplay) {

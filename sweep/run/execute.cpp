@@ -8,6 +8,7 @@
 #include "io/text/words.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/run/assumptions.hpp"
+#include "sweep/run/corrections.hpp"
 #include "sweep/run/costs.hpp"
 #include "sweep/run/estimate.hpp"
 #include "sweep/run/listing.hpp"
@@ -131,11 +132,12 @@ class Executor {
   std::unique_ptr<Part> obtain(size_t index) {
     const SampleSet& set = sets_[index];
     const auto good_enough = [&] {
-      return how_.accept_upper_bounds ||
-             std::ranges::none_of(set.members, [](auto& one) { return one.point->times.is_upper_bound(); });
+      if (how_.never_resample) return true;
+      if (how_.force && !fault_in_samples(set.scenario(), set.first().keys.sampler_version).empty()) return false;
+      return std::ranges::none_of(set.members, [](auto& one) { return one.point->times.is_upper_bound(); });
     };
     try {
-      if (has_part(set) && !how_.accept_upper_bounds) {
+      if (has_part(set) && !how_.never_resample) {
         auto part = evaluate(index, Part::open(PartsFolder::part_of(how_.output, set.id())).get());
         if (good_enough()) return part;
       }

@@ -11,7 +11,7 @@ struct Execution {
   Watch watch;
   /// Result files to take samples from. Only what none of them holds is sampled.
   std::vector<const ResultReader*> sources;
-  bool accept_upper_bounds = false;  ///< price recorded maxima, and do not sample them again
+  bool never_resample = false;  ///< take stored samples even if they give only upper bounds, or are outdated
   std::vector<std::vector<LayerResult>>* by_layer = nullptr;
 
   std::filesystem::path output;  ///< empty to store nothing

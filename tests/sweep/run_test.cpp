@@ -91,6 +91,17 @@ TEST_CASE("visits sum to the batch times top_k for any shape, edges included") {
   }
 }
 
+TEST_CASE("an only expert gets every visit, however alike the tokens") {
+  for (const char* sampler : {"counts", "counts_by_gpu", "tokens", "reference"}) {
+    for (const char* more :
+         {"request_correlation=1", "request_correlation=0.5 routing=uniform_slots ep=1 requests_per_gpu=9"}) {
+      const std::string keys = fmt::format(
+          "experts=1 top_k=1 ep=3 requests_per_gpu=3 tokens_per_request=17 steps=7 sampler={} {}", sampler, more);
+      CHECK(samples_of(keys).total_visits == std::vector<int32_t>(7, 153));
+    }
+  }
+}
+
 TEST_CASE("policies are compared on the same traffic") {
   const auto expert_counts = [](const std::string& keys) {
     const StageSamples samples =

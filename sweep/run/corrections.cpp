@@ -1,0 +1,30 @@
+#include "sweep/run/corrections.hpp"
+
+namespace moecarlo {
+namespace {
+
+struct Correction {
+  int first_right_version;
+  bool (*applies)(const Scenario&);
+  std::string_view fault;
+};
+
+bool has_one_correlated_expert(const Scenario& scenario) {
+  return scenario.request_correlation > 0 && scenario.batch().tokens > scenario.batch().requests &&
+         std::ranges::any_of(scenario.stages, [](const Stage& stage) { return stage.router.experts == 1; });
+}
+
+constexpr std::array kCorrections{
+    Correction{2, has_one_correlated_expert, "lost the visits of correlated requests to an only expert"},
+};
+
+}  // namespace
+
+std::string_view fault_in_samples(const Scenario& scenario, int sampler_version) {
+  for (const Correction& correction : kCorrections) {
+    if (sampler_version < correction.first_right_version && correction.applies(scenario)) return correction.fault;
+  }
+  return "";
+}
+
+}  // namespace moecarlo

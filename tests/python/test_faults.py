@@ -1,0 +1,50 @@
+"""Inputs at the edges, and what must be said about them."""
+
+import json
+import os
+import resource
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+from harness import SMALL, call, refused, row, rows, succeeds
+
+import moecarlo
+
+
+def test_samples_that_an_earlier_version_got_wrong_are_named_and_can_be_drawn_again():
+    words = (
+        "run --experts 1 --top-k 1 --ep 3 --requests-per-gpu 3 --tokens-per-request 17 --request-correlation 1 -o r.h5"
+    )
+    assert "earlier version" not in succeeds(words).stderr
+    with h5py.File("r.h5", "r+") as file:
+        stored = json.loads(file["points/0"].attrs["provenance"]) | {"sampler_version": 1}
+        file["points/0"].attrs["provenance"] = np.bytes_(json.dumps(stored))
+    for command in ("analyze r.h5", words, words):
+        assert "earlier version" in succeeds(command).stderr
+    assert "reused" not in succeeds(f"{words} --force").stderr
+    assert "earlier version" not in succeeds("analyze r.h5").stderr
+
+
+def test_a_result_keeps_every_note_and_no_sort_crowds_out_another():
+    Path("t.csv").write_text("5,5,1,1\n")
+    Path("b.csv").write_text("ep,context,requests_per_gpu,step_ms\n2,7,4,10\n")
+    contexts = ",".join(map(str, range(100, 250)))
+    said = succeeds(
+        "run --traffic t.csv --top-k 2 --hidden 64 --expert-width 64 --weight-format nvfp4 --hardware h100 --ep 2 "
+        f"--requests-per-gpu 4 --steps 2 --baseline b.csv --context {contexts} -o r.h5"
+    ).stderr
+    assert said.count("is used outside") == 20 and "(baseline_elsewhere) are left out" in said
+    Path("t.csv").unlink()
+    succeeds("analyze r.h5 -o priced.h5")
+    succeeds("merge r.h5 -o merged.h5")
+    for name in ("r.h5", "priced.h5", "merged.h5"):
+        assert set(moecarlo.open(name).notes) == set(said.splitlines()) - {"note: wrote r.h5"}
+    for phrase in ("too small to trust", "no fp4 roof", "datasheet peaks", "independent tokens"):
+        assert phrase in said
+
+
+@pytest.mark.parametrize(("keys", "warned"), [("--window 2", True), ("--window 2 --interval 10", False), ("", False)])
+def test_standard_errors_of_a_single_plan_say_so(keys, warned):
+    assert ("only for this one plan" in succeeds(f"run {SMALL} {keys}").stderr) == warned
