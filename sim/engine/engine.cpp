@@ -78,13 +78,14 @@ void Engine::fill(Block& block) {
 
 void Engine::run(const BlockSink& sink) {
   const Cluster& cluster = scenario_->stages.front().cluster;
-  const size_t values = 3 * cluster.gpus + (scenario_->record == Record::kSlots ? cluster.slots : 0);
+  const size_t per_step = 3 * cluster.gpus + (scenario_->record == Record::kSlots ? cluster.slots : 0);
+  const size_t per_layer = kBlockSteps * per_step + scenario_->plans_in_block(scenario_->main()) * cluster.slots;
   const bool in_order = std::ranges::any_of(scenario_->stages, [&](const Stage& stage) {
     return scenario_->drifts(stage) || scenario_->rebalances(stage);
   });
   stream_blocks(
-      scenario_->steps, sizeof(int32_t) * kBlockSteps * layers_.size() * values, in_order,
-      [&](Block& block) { fill(block); }, sink);
+      scenario_->steps, sizeof(int32_t) * layers_.size() * per_layer, in_order, [&](Block& block) { fill(block); },
+      sink);
 }
 
 std::vector<Placement> Engine::first_placements() const {

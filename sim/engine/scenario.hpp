@@ -61,6 +61,11 @@ struct Scenario {
   [[nodiscard]] bool rebalances(const Stage& stage) const {
     return interval > 0 && stage.placement->follows_load && !stage.routing->is_forced();
   }
+  /// The most plans that one block of scored steps can hold.
+  [[nodiscard]] int64_t plans_in_block(const Stage& stage) const {
+    const int64_t scored = std::min<int64_t>(steps, kLanes);
+    return rebalances(stage) ? std::min(scored, 1 + scored * stride / interval) : 1;
+  }
   /// The steps over which results stay correlated; 0 if steps are independent.
   [[nodiscard]] int64_t time_scale() const {
     return std::max(drifts(main()) ? drift_steps : 0, rebalances(main()) ? std::max(interval, window) : 0);

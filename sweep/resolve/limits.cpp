@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "io/text/words.hpp"
 #include "sweep/resolve/spec.hpp"
 
 namespace moecarlo {
@@ -10,6 +11,7 @@ namespace {
 // docs/long-runs.md states these. They bound the memory of the fitted trees, of a block and of a window.
 constexpr double kMaxTreeCells = 0x1p26;
 constexpr double kMaxValuesInStep = 0x1p21;
+constexpr double kMaxSlotsInBlock = 0x1p25;
 constexpr double kMaxWindowCells = 0x1p25;
 constexpr double kMaxStatesOfNode = 512;
 /// Steps' numbers stay exact as doubles, and within the drift's paths.
@@ -96,7 +98,29 @@ void check_limits(const Row& row) {
   }
 }
 
-void check_span(const Row& row) { at_most(row["steps"] * row["stride"], kMaxSpan, "steps x stride"); }
+void check_series(const Row& row, const Traffic& traffic) {
+  const double padding = kMaxSlots * (row["row_padding"] - 1);
+  for (size_t cell = 0; cell * traffic.experts < traffic.series.size(); ++cell) {
+    const auto counts = std::span(traffic.series).subspan(cell * traffic.experts, traffic.experts);
+    const double visits = std::accumulate(counts.begin(), counts.end(), 0.0);
+    if (visits + padding <= INT32_MAX) continue;
+    refuse(
+        "{}: step {} has {:.0f} visits in one layer, and routing = replay takes at most {:.0f}; use routing = "
+        "measured",
+        quote(row.text("traffic")), cell / traffic.layers, visits, INT32_MAX - padding);
+  }
+}
+
+void check_span(const Row& row) {
+  at_most(row["steps"] * row["stride"], kMaxSpan, "steps x stride");
+  if (row["interval"] == 0) return;
+  const Scenario scenario = outline_scenario(row);
+  for (const Stage& stage : scenario.stages) {
+    at_most(static_cast<double>(scenario.plans_in_block(stage)) * stage.layers() * stage.cluster.slots,
+            kMaxSlotsInBlock,
+            "layers x slots x the plans in 64 scored steps, which a longer interval or a shorter stride lowers,");
+  }
+}
 
 double age_bias(int64_t stride, int64_t interval, int64_t steps) {
   constexpr int64_t kEnoughSteps = 2000;

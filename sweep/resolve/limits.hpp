@@ -8,6 +8,8 @@ namespace moecarlo {
 void check_router(const Row& row);
 /// Every sampling key but `stride` must be resolved.
 void check_limits(const Row& row);
+/// For counts that are replayed step by step, where one step may be far larger than the mean.
+void check_series(const Row& row, const Traffic& traffic);
 /// The limits that need `stride` too.
 void check_span(const Row& row);
 

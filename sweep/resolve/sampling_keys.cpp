@@ -43,6 +43,7 @@ void adopt_series(Row& row, const Traffic& traffic, Inputs& inputs) {
         "routing = replay needs a token trace or counts by step, and {} holds only totals; use routing = measured",
         quote(row.text("traffic")));
   }
+  check_series(row, traffic);
   const int64_t visits = std::accumulate(traffic.series.begin(), traffic.series.end(), int64_t{0});
   const double tokens =
       static_cast<double>(visits) / static_cast<double>(traffic.series_steps()) / traffic.layers / traffic.top_k;

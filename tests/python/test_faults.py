@@ -48,3 +48,18 @@ def test_a_result_keeps_every_note_and_no_sort_crowds_out_another():
 @pytest.mark.parametrize(("keys", "warned"), [("--window 2", True), ("--window 2 --interval 10", False), ("", False)])
 def test_standard_errors_of_a_single_plan_say_so(keys, warned):
     assert ("only for this one plan" in succeeds(f"run {SMALL} {keys}").stderr) == warned
+
+
+def test_a_replayed_step_that_would_overflow_is_refused():
+    series = np.ones((300, 1, 256), np.int64)
+    series[1] = 2**24
+    np.save("t.npy", series)
+    words = "run --traffic t.npy --top-k 8 --ep 8 --tokens-per-gpu 4 --routing"
+    refused(f"{words} replay", "step 1 has 4294967296 visits", "routing = measured")
+    assert row(f"{words} measured")["max_over_mean"] > 1
+
+
+def test_a_run_whose_plans_would_take_gigabytes_is_refused():
+    words = "run --experts 256 --top-k 8 --layers 1024 --ep 8 --redundant-slots 16000 --tokens-per-gpu 100 --steps 64"
+    refused(f"{words} --interval 1 --window 1", "plans in 64 scored steps", "33554432")
+    refused(f"run {SMALL} --steps 1e9 --stride 1e7", "steps x stride")
