@@ -28,7 +28,7 @@ void sample(benchmark::State& state, const std::string& changes, int64_t target)
   static uint64_t popularity_seed = 0;
   hwy::SetSupportedTargetsForTest(target);
   Scenario scenario = scenario_of(changes);
-  with_threads(1, [&] {
+  with_threads(1, [&](int /*started*/) {
     for ([[maybe_unused]] auto iteration : state) {
       scenario.popularity_seed = ++popularity_seed;
       Engine(scenario).run([](const Block& block) {

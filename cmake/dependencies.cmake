@@ -1,5 +1,5 @@
 find_package(Boost 1.74 CONFIG REQUIRED)
-find_package(TBB 2021 CONFIG REQUIRED)
+find_package(TBB 2021.5 CONFIG REQUIRED)
 # Eigen's package refuses a request for an older major version, so the version is checked afterwards.
 find_package(Eigen3 CONFIG REQUIRED)
 if(Eigen3_VERSION VERSION_LESS 3.4)

@@ -30,7 +30,7 @@ ModelPlacement make_placement(const Placing& placing, int threads, Inputs& input
   const Scenario scenario = loaded_scenario(placing.point, inputs);
   const Stage& main = scenario.main();
   ModelPlacement placement{placing.layers, main.cluster, main.router.experts, {}};
-  with_threads(threads, [&] { placement.rows = Engine(scenario).first_placements(); });
+  with_threads(threads, [&](int /*started*/) { placement.rows = Engine(scenario).first_placements(); });
   // An engine that balances a multi-token-prediction layer too wants a row for it.
   if (!placing.format->has_drafter_rows || scenario.stages.back().router.experts != main.router.experts)
     placement.rows.resize(main.layers());

@@ -19,6 +19,16 @@ bool serves(const TrafficHints& used, const LoadedTraffic& loaded, const Traffic
                             wanted.layers == traffic.layers && wanted.dense_layers == loaded.dense_layers);
 }
 
+/// Fewer threads or points would not help here, as they do when sampling runs out of memory.
+LoadedTraffic load_within_memory(const std::string& path, const TrafficHints& hints) {
+  try {
+    return load_traffic(path, hints);
+  } catch (const std::bad_alloc&) {
+    throw std::runtime_error(fmt::format(
+        "out of memory while reading {}; give a part of it, or its totals by layer and expert", quote(path)));
+  }
+}
+
 }  // namespace
 
 void Inputs::remember(Note::Kind kind, std::string code, std::string text) {
@@ -133,7 +143,8 @@ LoadedTraffic Inputs::traffic(const Row& row, Field key) {
   }
   LoadedTraffic loaded = located(key->name, [&] {
     const auto provided = provided_.find(path);
-    return provided != provided_.end() ? traffic_from_memory(provided->second, hints) : load_traffic(path, hints);
+    return provided != provided_.end() ? traffic_from_memory(provided->second, hints)
+                                       : load_within_memory(path, hints);
   });
   describe(path, loaded);
   traffic_.emplace(path, std::pair(hints, loaded));

@@ -33,7 +33,10 @@ class Executor {
     for (size_t i = 0; i < sets_.size(); ++i)
       fresh_[i] = !has_part(sets_[i]) && source_of(sets_[i]) == nullptr ? 1 : 0;
     if (!how_.output.empty()) check_space();
-    with_threads(how_.threads, [&] {
+    with_threads(how_.threads, [&](int started) {
+      if (started < how_.threads)
+        inputs_->notes().warn("fewer_threads",
+                              fmt::format("{} threads could not start, so the run uses {}", how_.threads, started));
       check_fresh_popularities();
       if (how_.dry_run) return;
       if (how_.watch.on_start) how_.watch.on_start();

@@ -1,12 +1,13 @@
 #include "sweep/run/threads.hpp"
 
-#include <oneapi/tbb/global_control.h>
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/task_arena.h>
+#include <oneapi/tbb/task_group.h>
 
 #include <cmath>
 #include <fstream>
 #include <optional>
+#include <thread>
 
 #include "io/text/words.hpp"
 
@@ -25,6 +26,45 @@ double quota_in(const fs::path& folder) {
   }
   return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
+
+/// An arena whose threads we start ourselves, because oneTBB aborts the program if one of its own cannot start.
+/// They wait in the arena for a task that is never run, and a thread that waits there does the arena's work.
+class Team {
+ public:
+  /// Starts as many of the threads as it can. The calling thread is one of them.
+  explicit Team(int threads) : arena_(threads, threads), never_run_(waiting_.defer([] {})) {
+    arena_.initialize();
+    helpers_.reserve(threads);
+    try {
+      while (size() < threads) helpers_.emplace_back([this] { help(); });
+    } catch (const std::system_error&) {
+      return;
+    }
+  }
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team() {
+    never_run_ = {};
+    helpers_.clear();
+  }
+
+  [[nodiscard]] int size() const { return static_cast<int>(helpers_.size()) + 1; }
+  void run(const std::function<void()>& body) { arena_.execute(body); }
+
+ private:
+  void help() {
+    try {
+      arena_.execute([this] { waiting_.wait(); });
+    } catch (const std::bad_alloc&) {
+      return;  // the others do the work
+    }
+  }
+
+  tbb::task_arena arena_;
+  tbb::task_group waiting_;
+  tbb::task_handle never_run_;
+  std::vector<std::jthread> helpers_;
+};
 
 }  // namespace
 
@@ -53,12 +93,12 @@ int default_threads() {
   return threads;
 }
 
-void with_threads(int threads, const std::function<void()>& body) {
-  // The global ceiling is only ever raised, since it also binds a program that embeds this library.
-  std::optional<tbb::global_control> ceiling;
-  if (threads > tbb::info::default_concurrency())
-    ceiling.emplace(tbb::global_control::max_allowed_parallelism, threads);
-  tbb::task_arena(threads).execute(body);
+void with_threads(int threads, const std::function<void(int)>& body) {
+  // If the system runs out of threads or of memory for their stacks, a quarter as many leave room for the work.
+  constexpr int kRetreat = 4;
+  std::optional<Team> team;
+  while (team.emplace(threads).size() < threads) threads = std::max(1, team->size() / kRetreat);
+  team->run([&] { body(threads); });
 }
 
 }  // namespace moecarlo

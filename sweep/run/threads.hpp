@@ -15,7 +15,8 @@ int default_threads();
 /// is where /proc and /sys are.
 int cgroup_cpu_quota(const std::filesystem::path& root);
 
-/// Runs `body` in an arena of exactly this many threads, even if there are fewer CPUs.
-void with_threads(int threads, const std::function<void()>& body);
+/// Runs `body` in an arena of this many threads, even if there are fewer CPUs, or of fewer if they cannot start. It
+/// is told how many there are.
+void with_threads(int threads, const std::function<void(int)>& body);
 
 }  // namespace moecarlo

@@ -63,3 +63,23 @@ def test_a_run_whose_plans_would_take_gigabytes_is_refused():
     words = "run --experts 256 --top-k 8 --layers 1024 --ep 8 --redundant-slots 16000 --tokens-per-gpu 100 --steps 64"
     refused(f"{words} --interval 1 --window 1", "plans in 64 scored steps", "33554432")
     refused(f"run {SMALL} --steps 1e9 --stride 1e7", "steps x stride")
+
+
+def with_memory(megabytes):
+    return lambda: resource.setrlimit(resource.RLIMIT_AS, (megabytes << 20, megabytes << 20))
+
+
+@pytest.mark.release_only
+def test_threads_that_cannot_start_are_done_without():
+    done = call(f"run {SMALL} --threads 1024 --format json", preexec_fn=with_memory(1024))
+    assert done.returncode == 0 and "could not start" in done.stderr
+    assert json.loads(done.stdout) == rows(f"run {SMALL} --threads 1")
+
+
+@pytest.mark.release_only
+def test_a_file_too_large_for_the_memory_is_named():
+    np.lib.format.open_memmap("t.npy", "w+", np.uint8, (2**24, 8, 8))
+    done = call("run --traffic t.npy --ep 2 --tokens-per-gpu 4", preexec_fn=with_memory(400))
+    assert (
+        done.returncode == 1 and "out of memory while reading 't.npy'" in done.stderr and "threads" not in done.stderr
+    )

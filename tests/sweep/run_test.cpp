@@ -40,7 +40,7 @@ StageSamples samples_of(const std::string& keys, int threads = 2) {
   Inputs inputs(notes);
   const Scenario scenario = loaded_scenario(resolve(parse_keys("record=slots " + keys), inputs), inputs);
   StageSamples all;
-  with_threads(threads, [&] {
+  with_threads(threads, [&](int /*started*/) {
     Engine(scenario).run([&](const Block& block) {
       return [&] {
         for (const auto member : {&StageSamples::slot_visits, &StageSamples::max_visits, &StageSamples::placement,
