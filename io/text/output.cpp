@@ -46,15 +46,21 @@ void File::sync() {
 }
 
 fs::path writable_target(const fs::path& output, std::span<const fs::path> inputs) {
+  constexpr int kMostLinks = 40;  // as in Linux
   const auto cannot = [&](std::string_view why) { refuse("cannot write {}: {}", quote(output.string()), why); };
   std::error_code error;
+  // Files are written beside their place and renamed, which a stream cannot be.
+  for (const char* stream : {"/dev/stdout", "/dev/stderr"}) {
+    if (output == stream || fs::equivalent(output, stream, error))
+      cannot("it is where this command prints; name a file of its own, or print results with --format csv or json");
+  }
+  if (fs::is_other(output, error)) cannot("it is a pipe or device; name a regular file");
   fs::path target = output;
-  for (int hops = 0; hops < 40 && fs::is_symlink(target, error); ++hops)
+  for (int hops = 0; hops < kMostLinks && fs::is_symlink(target, error); ++hops)
     target = target.parent_path() / fs::read_symlink(target);
   const auto status = fs::status(target, error);
   if (status.type() == fs::file_type::none) cannot(error.message());
   if (fs::is_directory(status) || !target.has_filename()) cannot("it is a folder; name a file");
-  if (fs::exists(status) && !fs::is_regular_file(status)) cannot("it is not a regular file");
   if (fs::exists(status) && access(target.c_str(), W_OK) != 0) cannot("it is read-only");
   const fs::path folder = target.has_parent_path() ? target.parent_path() : ".";
   if (!fs::is_directory(folder, error)) cannot(fmt::format("there is no folder {}", quote(folder.string())));

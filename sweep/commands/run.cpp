@@ -49,7 +49,7 @@ Table estimates(const Request& request, bool stored, SweepPoints& sweep, const O
 Answer run_command(const Request& request, Inputs& inputs) {
   Notes& notes = inputs.notes();
   const bool sharded = !request.shard.empty();
-  const Shard shard = sharded ? parse_shard(request.shard) : Shard{};
+  const Shard shard = sharded ? parse_shard(request.shard, notes) : Shard{};
   Execution how = request.storing();
   if (how.output.empty() && !request.files.empty()) {
     how.output = std::filesystem::path(request.file())

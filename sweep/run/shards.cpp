@@ -15,7 +15,7 @@ double variable(const char* name) {
   return value == nullptr ? kUnknown : parse_number(value).value_or(kUnknown);
 }
 
-std::pair<double, double> from_slurm() {
+std::pair<double, double> from_slurm(Notes& notes) {
   const double id = variable("SLURM_ARRAY_TASK_ID");
   const double count = variable("SLURM_ARRAY_TASK_COUNT");
   if (std::isnan(id + count)) {
@@ -30,17 +30,26 @@ std::pair<double, double> from_slurm() {
     refuse("--shard auto needs an evenly spaced job array, but its {} tasks run from {} to {}; give --shard I/N",
            count, first, last);
   }
+  // Slurm describes only the tasks that were submitted, so a rerun of some looks like a smaller array.
+  if (count == 1 || first > 1 || step > 1) {
+    notes.warn(
+        "partial_array",
+        fmt::format(
+            "--shard auto takes this array of {} to be the whole sweep, so this is shard {}/{}. To run task {} of "
+            "an earlier array of N again, give --shard {}/N, counting from 0",
+            counted(static_cast<int64_t>(count), "task"), (id - first) / step, count, id, id));
+  }
   return {(id - first) / step, count};
 }
 
 }  // namespace
 
-Shard parse_shard(std::string_view text) {
+Shard parse_shard(std::string_view text, Notes& notes) {
   const auto parts = split(text, '/');
   std::pair<double, double> shard(kUnknown, kUnknown);
   if (parts.size() == 2)
     shard = {parse_number(parts[0]).value_or(kUnknown), parse_number(parts[1]).value_or(kUnknown)};
-  if (text == "auto") shard = from_slurm();
+  if (text == "auto") shard = from_slurm(notes);
   const auto [index, count] = shard;
   if (!(index >= 0 && index < count && count <= kMaxPoints && index == std::floor(index) &&
         count == std::floor(count))) {

@@ -12,7 +12,7 @@ struct Shard {
 };
 
 /// From "I/N", or from a Slurm job array's variables for "auto".
-Shard parse_shard(std::string_view text);
+Shard parse_shard(std::string_view text, Notes& notes);
 
 /// Describes the whole sweep, and then drops the points of other shards. Sets of samples are dealt in turn, so
 /// points that share one stay together.

@@ -83,3 +83,16 @@ def test_a_file_too_large_for_the_memory_is_named():
     assert (
         done.returncode == 1 and "out of memory while reading 't.npy'" in done.stderr and "threads" not in done.stderr
     )
+
+
+@pytest.mark.parametrize(("last", "warned"), [(3, True), (5, True), (None, False)])
+def test_a_slurm_rerun_of_some_tasks_is_warned_about(last, warned):
+    array = {"ID": 3, "MIN": 3, "MAX": last, "COUNT": last - 2} if last else {"ID": 3, "MIN": 0, "MAX": 5, "COUNT": 6}
+    env = os.environ | {f"SLURM_ARRAY_TASK_{name}": str(value) for name, value in array.items()}
+    assert ("--shard 3/N" in succeeds(f"run {SMALL} --shard auto -o r.h5", env=env).stderr) == warned
+
+
+@pytest.mark.parametrize("command", ["run", "place --engine sglang"])
+def test_a_stream_is_no_output(command):
+    refused(f"{command} {SMALL} -o /dev/stdout", "where this command prints", "--format csv")
+    refused(f"{command} {SMALL} -o /dev/fd/1", "name a regular file")
