@@ -121,9 +121,24 @@ std::string ascend_usage(const ModelPlacement& /*placement*/, const std::string&
 
 }  // namespace
 
-constexpr PlacementFormat kSglangFormat{
-    "sglang", "physical_to_logical_map", true, true, false, parse_sglang, write_sglang, sglang_usage};
-constexpr PlacementFormat kAscendFormat{"ascend", "layer_list", false,        false,
-                                        false,    parse_ascend, write_ascend, ascend_usage};
+constexpr PlacementFormat kSglangFormat{"sglang",
+                                        "physical_to_logical_map",
+                                        "physical_to_logical_map",
+                                        true,
+                                        true,
+                                        false,
+                                        parse_sglang,
+                                        write_sglang,
+                                        sglang_usage};
+constexpr PlacementFormat kAscendFormat{
+    "ascend",
+    "layer_list",
+    "moe_layer_count layer_list layer_id device_count device_list device_id device_expert",
+    false,
+    false,
+    false,
+    parse_ascend,
+    write_ascend,
+    ascend_usage};
 
 }  // namespace moecarlo

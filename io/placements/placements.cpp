@@ -1,10 +1,18 @@
 #include "io/placements/placements.hpp"
 
+#include <iterator>
+#include <sstream>
+
 #include "io/keys/table.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
 
 namespace moecarlo {
+namespace {
+
+constexpr size_t kPlacementFileBytes = 4 * kSmallFileBytes;
+
+}  // namespace
 
 std::span<const PlacementFormat> placement_formats() {
   static const std::array formats{kSglangFormat, kTrtllmFormat, kAscendFormat};
@@ -79,10 +87,27 @@ PlacementFile parse_placement(std::string_view text) {
 }
 
 PlacementFile read_placement(const fs::path& path) {
-  const Buffer text = read_text(path, 4 * kSmallFileBytes);
+  const Buffer text = read_text(path, kPlacementFileBytes);
   PlacementFile file = located(path.string(), [&] { return parse_placement(text.view()); });
   file.path = path.string();
   return file;
+}
+
+bool is_bare_placement(const fs::path& path) {
+  try {
+    std::string text(read_text(path, kPlacementFileBytes).view());
+    const PlacementFile file = parse_placement(text);
+    // Take away numbers and the punctuation of JSON and YAML, and only the format's own keys may be left.
+    constexpr std::string_view kStructure = "0123456789{}[],:-\"'\t\n";
+    std::ranges::replace_if(
+        text, [&](char c) { return kStructure.find(c) != std::string_view::npos; }, ' ');
+    const auto keys = split(file.format->keys, ' ');
+    std::istringstream words(text);
+    return file.is_static && std::all_of(std::istream_iterator<std::string>(words), {},
+                                         [&](const std::string& word) { return is_one_of(word, keys); });
+  } catch (const InputError&) {
+    return false;
+  }
 }
 
 }  // namespace moecarlo

@@ -15,6 +15,7 @@ struct PlacementFile {
   const PlacementFormat* format = nullptr;
   std::string path;
   std::map<int, Placement> rows;  ///< by the file's own layer numbers; all of one size
+  bool is_static = true;          ///< it does not tell the engine to rebalance
   int gpus = 0;                   ///< if the file says
 
   [[nodiscard]] int slots() const { return static_cast<int>(rows.begin()->second.size()); }
@@ -36,6 +37,7 @@ struct ModelPlacement {
 struct PlacementFormat {
   std::string_view name;  ///< the engine's
   std::string_view mark;  ///< a key that only this format has
+  std::string_view keys;  ///< all that a bare file of it has, with spaces between
   bool counts_dense_layers;
   bool has_dense_rows;
   bool has_drafter_rows;
@@ -51,6 +53,8 @@ std::span<const PlacementFormat> placement_formats();
 const PlacementFormat* placement_format_of(std::string_view text);
 PlacementFile parse_placement(std::string_view text);
 PlacementFile read_placement(const std::filesystem::path& path);
+/// Whether a file is a placement and nothing else, so that another can replace it with no setting or comment lost.
+bool is_bare_placement(const std::filesystem::path& path);
 
 extern const PlacementFormat kSglangFormat;
 extern const PlacementFormat kTrtllmFormat;

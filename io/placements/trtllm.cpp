@@ -29,6 +29,7 @@ void parse(std::string_view text, PlacementFile& file) {
   try {
     const YAML::Node document = YAML::Load(std::string(text));
     const int slots = whole(find(document, "num_slots"), "num_slots", kMaxSlots);
+    file.is_static = find(document, "layer_updates_per_iter").as<int>(0) == 0;
     const YAML::Node layers = find(document, "initial_global_assignments");
     if (!layers.IsMap()) refuse("initial_global_assignments must map each layer's number to its expert ids");
     for (const auto& entry : layers) {
@@ -66,7 +67,14 @@ std::string usage(const ModelPlacement& placement, const std::string& path) {
 
 }  // namespace
 
-constexpr PlacementFormat kTrtllmFormat{"trtllm", "initial_global_assignments", true, false, true, parse, write,
+constexpr PlacementFormat kTrtllmFormat{"trtllm",
+                                        "initial_global_assignments",
+                                        "num_slots layer_updates_per_iter initial_global_assignments",
+                                        true,
+                                        false,
+                                        true,
+                                        parse,
+                                        write,
                                         usage};
 
 }  // namespace moecarlo

@@ -17,10 +17,8 @@ fs::path placement_target(const Request& request, const Inputs& inputs) {
   auto others = inputs.paths();
   others.emplace_back(request.file());
   fs::path target = writable_target(request.output, others);
-  try {
-    if (!request.force && fs::exists(target) && !fs::is_empty(target)) read_placement(target);
-  } catch (const InputError&) {
-    refuse("{} exists and is not a placement; name another output, or give --force to replace it",
+  if (!request.force && fs::exists(target) && !fs::is_empty(target) && !is_bare_placement(target)) {
+    refuse("{} exists and is not a placement alone; name another output, or give --force to replace it",
            quote(target.string()));
   }
   return target;

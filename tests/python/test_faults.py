@@ -96,3 +96,24 @@ def test_a_slurm_rerun_of_some_tasks_is_warned_about(last, warned):
 def test_a_stream_is_no_output(command):
     refused(f"{command} {SMALL} -o /dev/stdout", "where this command prints", "--format csv")
     refused(f"{command} {SMALL} -o /dev/fd/1", "name a regular file")
+
+
+BALANCER = "num_slots: 4\nlayer_updates_per_iter: 0\ninitial_global_assignments:\n  0: [0, 1, 2, 3]\n"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "enable_attention_dp: true\nmoe_config:\n  load_balancer:\n    " + BALANCER.replace("\n", "\n    "),
+        "# tuned by us\n" + BALANCER,
+        BALANCER.replace("iter: 0", "iter: 2"),
+        '{"physical_to_logical_map": [[0, 1, 2, 3]], "logical_count": [[1, 2, 3, 4]]}',
+    ],
+)
+def test_place_replaces_a_bare_placement_and_nothing_more(text):
+    words = "place --experts 4 --top-k 2 --ep 2 --tokens-per-gpu 8 --routing lognormal --steps 5 -o out --engine"
+    Path("out").write_text(text)
+    refused(f"{words} trtllm", "--force")
+    assert Path("out").read_text() == text
+    for engine in ("trtllm --force", "sglang", "ascend", "trtllm"):
+        succeeds(f"{words} {engine}")
