@@ -1,5 +1,7 @@
 #include "io/hdf5/hdf5.hpp"
 
+#include <zlib.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -32,6 +34,25 @@ Handle access_list() {
 void write_list(hid_t object, const char* name, hid_t type, hsize_t count, const void* values) {
   const Handle space(H5Screate_simple(1, &count, nullptr));
   check(H5Awrite(Handle(H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT)), type, values));
+}
+
+std::vector<std::string> names_of_links(hid_t group, bool hard) {
+  using Search = std::pair<bool, std::vector<std::string>>;
+  Search search{hard, {}};
+  const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* link, void* found) {
+    auto& [wanted, names] = *static_cast<Search*>(found);
+    if ((link->type == H5L_TYPE_HARD) == wanted) names.emplace_back(name);
+    return 0;
+  };
+  // In the file's own order: for a sorted one, HDF5 1.10 builds a table that it frees wrongly if the file is
+  // damaged.
+  check(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &search));
+  std::ranges::sort(search.second);
+  return search.second;
+}
+
+uint32_t crc_of(std::string_view text) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(text.data()), text.size());
 }
 
 }  // namespace
@@ -94,18 +115,9 @@ Handle open(hid_t parent, const std::string& name) { return Handle(H5Oopen(paren
 
 bool exists(hid_t group, const std::string& name) { return check(H5Lexists(group, name.c_str(), H5P_DEFAULT)) > 0; }
 
-std::vector<std::string> member_names(hid_t group) {
-  std::vector<std::string> names;
-  const auto add = [](hid_t /*group*/, const char* name, const H5L_info_t* link, void* list) {
-    if (link->type == H5L_TYPE_HARD) static_cast<std::vector<std::string>*>(list)->emplace_back(name);
-    return 0;
-  };
-  // In the file's own order: for a sorted one, HDF5 1.10 builds a table that it frees wrongly if the file is
-  // damaged.
-  check(H5Literate(group, H5_INDEX_NAME, H5_ITER_NATIVE, nullptr, add, &names));
-  std::ranges::sort(names);
-  return names;
-}
+std::vector<std::string> member_names(hid_t group) { return names_of_links(group, true); }
+
+std::vector<std::string> link_names(hid_t group) { return names_of_links(group, false); }
 
 std::vector<std::string> attribute_names(hid_t object) {
   std::vector<std::string> names;
@@ -121,7 +133,9 @@ Handle create_dataset(hid_t parent, const std::string& name, hid_t type, std::sp
                       Filters filters, hsize_t chunk_rows) {
   const int rank = static_cast<int>(shape.size());
   const Handle creation = untimed(H5P_DATASET_CREATE);
-  if (filters != Filters::kNone && shape[0] > 0) {
+  if (filters == Filters::kInHeader) {
+    check(H5Pset_layout(creation, H5D_COMPACT));
+  } else if (filters != Filters::kNone && shape[0] > 0) {
     std::vector<hsize_t> chunk(shape.begin(), shape.end());
     chunk[0] = std::min(chunk_rows, shape[0]);
     check(H5Pset_chunk(creation, rank, chunk.data()));
@@ -166,6 +180,8 @@ void write_checked_text(hid_t object, const std::string& name, const std::string
   check(H5Tset_size(type, text.size() + 1));
   check(H5Tset_cset(type, H5T_CSET_UTF8));
   write_attribute(object, name, type, text.c_str());
+  constexpr size_t kSurelyCovered = 4000;  // HDF5's heap of attributes has no checksum for one above 4 KiB
+  if (text.size() > kSurelyCovered) write_words(object, name + "_crc32", std::array{crc_of(text)});
 }
 
 std::string read_checked_text(hid_t object, const std::string& name) {
@@ -177,7 +193,22 @@ std::string read_checked_text(hid_t object, const std::string& name) {
   }
   std::string text(H5Tget_size(type), '\0');
   check(H5Aread(attribute, type, text.data()));
-  return text.substr(0, text.find('\0'));
+  text = text.substr(0, text.find('\0'));
+  if (const auto crc = read_words(object, name + "_crc32"); !crc.empty() && crc.front() != crc_of(text))
+    throw Error(fmt::format("the checksum of {} does not match", name));
+  return text;
+}
+
+void write_words(hid_t object, const std::string& name, std::span<const uint32_t> words) {
+  write_list(object, name.c_str(), H5T_NATIVE_UINT32, words.size(), words.data());
+}
+
+std::vector<uint32_t> read_words(hid_t object, const std::string& name) {
+  if (check(H5Aexists(object, name.c_str())) == 0) return {};
+  const Handle attribute(H5Aopen(object, name.c_str(), H5P_DEFAULT));
+  std::vector<uint32_t> words(check(H5Sget_simple_extent_npoints(Handle(H5Aget_space(attribute)))));
+  if (!words.empty()) check(H5Aread(attribute, H5T_NATIVE_UINT32, words.data()));
+  return words;
 }
 
 std::optional<double> read_number(hid_t object, const std::string& name) {

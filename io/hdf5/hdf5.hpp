@@ -58,9 +58,12 @@ Handle open(hid_t parent, const std::string& name);
 bool exists(hid_t group, const std::string& name);
 /// Hard links only, so that a file cannot lead to another.
 std::vector<std::string> member_names(hid_t group);
+/// The others: soft and external links.
+std::vector<std::string> link_names(hid_t group);
 std::vector<std::string> attribute_names(hid_t object);
 
-enum class Filters : uint8_t { kNone, kChecksum, kPackedAndChecksum };
+/// kInHeader is for a small dataset, which the checksum of its own header then covers.
+enum class Filters : uint8_t { kNone, kInHeader, kChecksum, kPackedAndChecksum };
 /// With filters, a chunk holds `chunk_rows` of the first axis and all of the others.
 Handle create_dataset(hid_t parent, const std::string& name, hid_t type, std::span<const hsize_t> shape,
                       Filters filters, hsize_t chunk_rows);
@@ -70,9 +73,13 @@ Handle text_type();
 void write_attribute(hid_t object, const std::string& name, hid_t type, const void* value);
 /// Variable-length UTF-8, which Python reads as str.
 void write_text(hid_t object, const std::string& name, const std::string& text);
-/// Fixed-length text, which lies in the object's header and so, unlike the other kind, has a checksum.
+/// Fixed-length text, which lies in the object's header and so, unlike the other kind, has a checksum. Long text
+/// may be kept elsewhere, so it gets its CRC-32 in the attribute NAME_crc32.
 void write_checked_text(hid_t object, const std::string& name, const std::string& text);
 std::string read_checked_text(hid_t object, const std::string& name);
+void write_words(hid_t object, const std::string& name, std::span<const uint32_t> words);
+/// Empty if the attribute is not there.
+std::vector<uint32_t> read_words(hid_t object, const std::string& name);
 /// Nothing unless the attribute is there and is one number.
 std::optional<double> read_number(hid_t object, const std::string& name);
 

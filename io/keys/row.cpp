@@ -113,9 +113,13 @@ std::optional<Field> find_key(std::string_view name) {
 
 Field require_key(std::string_view name) {
   if (const auto key = find_key(name)) return *key;
-  std::vector<std::string_view> names;
-  for (const Field key : all_keys()) names.push_back(key->name);
-  refuse("unknown key {}{}", quote(name), suggestion(plain_name(name), names));
+  refuse("unknown key {}{}", quote(name), suggestion(plain_name(name), field_names(all_keys())));
+}
+
+std::vector<std::string_view> field_names(std::span<const Field> fields) {
+  std::vector<std::string_view> names(fields.size());
+  std::ranges::transform(fields, names.begin(), [](Field field) { return field->name; });
+  return names;
 }
 
 std::string flag_of(Field key) {

@@ -55,6 +55,7 @@ std::string to_text(Type type, double value);
 std::optional<Field> find_key(std::string_view name);
 /// The same, or an InputError that suggests the nearest key.
 Field require_key(std::string_view name);
+std::vector<std::string_view> field_names(std::span<const Field> fields);
 /// The name as a flag, with its dashes.
 std::string flag_of(Field key);
 

@@ -59,6 +59,8 @@ void with_values(const StoredArray& array, Samples& samples, std::span<Prices> p
 
 }  // namespace
 
+std::span<const ArrayInfo> array_infos() { return kArrays; }
+
 SampleShape SampleShape::of(const Scenario& scenario) {
   SampleShape shape{{},
                     scenario.record,

@@ -4,11 +4,12 @@
 
 #include "analysis/cost/pricing.hpp"
 #include "sim/engine/scenario.hpp"
+#include "sim/named.hpp"
 
 // The arrays that are stored for a point, and their way to and from chunks.
 namespace moecarlo {
 
-inline constexpr int kFormatVersion = 1;
+inline constexpr int kFormatVersion = 2;
 
 struct StageShape {
   std::vector<int32_t> layer_numbers;
@@ -52,6 +53,17 @@ struct ArrayInfo {
     return std::holds_alternative<Member<Value, Holder>>(member);
   }
 };
+
+std::span<const ArrayInfo> array_infos();
+
+/// The axes, each with the long name of its scale.
+inline constexpr std::array<Named<std::string_view>, 7> kAxes{{{"point", "number of the point's group"},
+                                                               {"step", "step, counted from the first scored one"},
+                                                               {"layer", "the model's own layer number"},
+                                                               {"gpu", "GPU in the group"},
+                                                               {"slot", "slot in the group"},
+                                                               {"expert", "expert"},
+                                                               {"plan", "plan"}}};
 
 /// One stage's instance of an array. Prices come once for each `price_id`.
 struct StoredArray {

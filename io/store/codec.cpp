@@ -154,6 +154,11 @@ std::string encode_chunk(std::span<const double> values, size_t capacity) {
   return chunk;
 }
 
+uint32_t checksum_of(std::string_view chunk) {
+  if (chunk.size() < sizeof(uint32_t)) throw DamagedData("a chunk is too short");
+  return load<uint32_t>(&chunk[chunk.size() - sizeof(uint32_t)]);
+}
+
 void decode_chunk(std::string_view chunk, std::span<int32_t> values) {
   std::string_view data = checked(chunk);
   const uint32_t bits = data.size() < kHeaderBytes || data[4] != sizeof(int64_t) ? 32 : load<uint32_t>(data.data());

@@ -20,6 +20,9 @@ class DamagedData : public std::runtime_error {
 std::string encode_chunk(std::span<const int32_t> values, size_t capacity);
 std::string encode_chunk(std::span<const double> values, size_t capacity);
 
+/// The Fletcher-32 sum that a chunk ends with.
+uint32_t checksum_of(std::string_view chunk);
+
 /// Reads the first values of a chunk, after checking all of it.
 void decode_chunk(std::string_view chunk, std::span<int32_t> values);
 void decode_chunk(std::string_view chunk, std::span<double> values);

@@ -1,6 +1,7 @@
 #include "io/store/reader.hpp"
 
 #include "io/hdf5/hdf5.hpp"
+#include "io/store/additions.hpp"
 #include "io/store/codec.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
@@ -80,6 +81,8 @@ class ResultReader::Source final : public SampleSource {
       uint32_t skipped = 0;
       h5::check(read_raw_chunk(dataset.handle, offset.data(), &skipped, bytes));
       if (skipped != 0) throw DamagedData("its filters are wrong");
+      if (index < std::ssize(dataset.checksums) && dataset.checksums[index] != checksum_of(bytes))
+        throw DamagedData("its checksum is not the one that was written");
       return bytes;
     });
   }
@@ -89,6 +92,7 @@ class ResultReader::Source final : public SampleSource {
     h5::Handle handle;
     int64_t rows = 0;
     bool ours = false;
+    std::vector<uint32_t> checksums;  ///< by chunk; format 1 has none
   };
 
   template <class Read>
@@ -116,6 +120,7 @@ class ResultReader::Source final : public SampleSource {
     }
     dataset.rows = static_cast<int64_t>(shape[0]);
     dataset.ours = has_our_chunks(dataset.handle, array);
+    dataset.checksums = h5::read_words(dataset.handle, "checksums");
     return dataset;
   }
 
@@ -137,7 +142,7 @@ ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_
       refuse("{} has format_version {}, from a newer moecarlo; this one reads up to version {}, so upgrade it",
              quote(path.string()), *version, kFormatVersion);
     }
-    if (*version != kFormatVersion || h5::check(H5Aexists(file, "provenance")) == 0) foreign();
+    if (*version < 1 || h5::check(H5Aexists(file, "provenance")) == 0) foreign();
     provenance_ = provenance_from_text(h5::read_checked_text(file, "provenance"));
     read_points("", &points_);
     if (h5::exists(file, "baseline")) read_points("baseline", nullptr);
@@ -168,35 +173,13 @@ std::unique_ptr<SampleSource> ResultReader::open(const std::string& samples_id) 
 
 std::string ResultReader::foreign_member() const {
   const auto lock = h5::lock();
-  std::vector<std::string_view> known{"point", "step", "layer", "gpu", "slot", "expert", "plan", "drafter"};
-  for (const FieldInfo& field : kFields) known.push_back(field.name);
-  for (const Record record : {Record::kMaxima, Record::kSlots}) {
-    for (const char* price_id : {"", "any"}) {
-      for (const auto& array : stored_arrays({{StageShape{}}, record, true}, price_id))
-        known.push_back(array.info->name);
-    }
-  }
-  std::string found;
-  const auto search = [&](const std::string& path, const std::vector<std::string>& names,
-                          std::span<const std::string_view> expected) {
-    for (const std::string& name : names) {
-      if (!is_one_of(name, expected)) found = fmt::format("{}/{}", path, name);
-    }
-  };
   try {
-    const auto members = [&](const std::string& path) { return h5::member_names(h5::open(file_->handle, path)); };
-    search("", members("/"), std::array<std::string_view, 3>{"summary", "points", "baseline"});
-    search("", h5::attribute_names(file_->handle),
-           std::array<std::string_view, 6>{"format", "format_version", "program_version", "sweep", "provenance",
-                                           "notes"});
-    search("/summary", members("/summary"), known);
-    for (const auto& [id, groups] : groups_) {
-      for (const Group& group : groups) search(group.path, members(group.path), known);
-    }
+    return find_addition(file_->handle);
   } catch (const h5::Error& error) {
     refuse_damaged(error.what());
+  } catch (const DamagedData& error) {
+    refuse_damaged(error.what());
   }
-  return found;
 }
 
 void ResultReader::refuse_damaged(std::string_view reason) const {

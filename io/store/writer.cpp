@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "io/hdf5/hdf5.hpp"
+#include "io/store/catalog.hpp"
+#include "io/store/codec.hpp"
 #include "io/text/words.hpp"
 // After hdf5.h.
 #include <hdf5_hl.h>
@@ -20,22 +22,46 @@ void label(hid_t dataset, std::string_view units, std::string_view long_name) {
   h5::write_text(dataset, "long_name", std::string(long_name));
 }
 
-void write_scale(hid_t group, const std::string& name, std::string_view long_name, hsize_t size,
-                 const std::function<int64_t(hsize_t)>& value) {
-  const auto filters = size > kColumnChunk ? h5::Filters::kChecksum : h5::Filters::kNone;
-  h5::Handle scale = h5::create_dataset(group, name, H5T_NATIVE_INT64, std::span(&size, 1), filters, kColumnChunk);
-  const h5::Handle space(H5Dget_space(scale));
-  std::vector<int64_t> values;
-  for (hsize_t first = 0; first < size; first += values.size()) {
-    const hsize_t count = std::min(kColumnChunk, size - first);
-    values.resize(count);
-    for (hsize_t i = 0; i < count; ++i) values[i] = value(first + i);
-    h5::check(H5Sselect_hyperslab(space, H5S_SELECT_SET, &first, nullptr, &count, nullptr));
-    h5::check(H5Dwrite(scale, H5T_NATIVE_INT64, h5::Handle(H5Screate_simple(1, &count, nullptr)), space,
-                       H5P_DEFAULT, values.data()));
+/// Writes chunks along the first axis, and lists their checksums in the header. HDF5's index of chunks has no
+/// checksum, so only that list shows whether a chunk that is found is the right one.
+void write_chunks(hid_t dataset, std::span<const hsize_t> shape, hsize_t chunk_rows,
+                  const std::function<std::string(int64_t)>& chunk_at) {
+  std::vector<uint32_t> checksums;
+  for (std::vector<hsize_t> offset(shape.size()); offset[0] < shape[0]; offset[0] += chunk_rows) {
+    const std::string chunk = chunk_at(std::ssize(checksums));
+    h5::check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, offset.data(), chunk.size(), chunk.data()));
+    checksums.push_back(checksum_of(chunk));
   }
+  h5::write_words(dataset, "checksums", checksums);
+}
+
+/// A dataset of one axis, of int64_t or double.
+template <class Value>
+h5::Handle write_vector(hid_t group, const std::string& name, hsize_t size,
+                        const std::function<Value(hsize_t)>& value) {
+  const hid_t type = std::is_integral_v<Value> ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE;
+  const bool small = size <= kColumnChunk;
+  const auto bits_from = [&](hsize_t first) {
+    std::vector<double> bits(std::min(kColumnChunk, size - first));
+    for (hsize_t i = 0; i < bits.size(); ++i) bits[i] = std::bit_cast<double>(value(first + i));
+    return bits;
+  };
+  const std::array shape{size};
+  h5::Handle dataset = h5::create_dataset(group, name, type, shape,
+                                          small ? h5::Filters::kInHeader : h5::Filters::kChecksum, kColumnChunk);
+  if (!small) {
+    write_chunks(dataset, shape, kColumnChunk,
+                 [&](int64_t index) { return encode_chunk(bits_from(index * kColumnChunk), kColumnChunk); });
+  } else if (size > 0) {
+    h5::check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bits_from(0).data()));
+  }
+  return dataset;
+}
+
+void write_scale(hid_t group, const std::string& name, hsize_t size, const std::function<int64_t(hsize_t)>& value) {
+  h5::Handle scale = write_vector(group, name, size, value);
   h5::check(H5DSset_scale(scale, name.c_str()));
-  label(scale, "1", long_name);
+  label(scale, "1", find_named(kAxes, name).value);
   scale.close();
 }
 
@@ -60,25 +86,22 @@ void write_keys(hid_t group, const Row& row, const Documents& documents) {
 }
 
 h5::Handle write_column(hid_t group, Field field, std::span<const PointRow> points) {
-  const std::array<hsize_t, 1> shape{points.size()};
-  const auto write = [&](hid_t stored, hid_t held, h5::Filters filters, const void* values) {
-    h5::Handle column = h5::create_dataset(group, std::string(field->name), stored, shape, filters, kColumnChunk);
-    if (!points.empty()) h5::check(H5Dwrite(column, held, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
-    return column;
-  };
+  const std::string name(field->name);
   if (field->is_text()) {
     std::vector<std::string> texts;
     for (const PointRow& point : points) texts.push_back(valid_utf8(point.row.text(field)));
     std::vector<const char*> pointers(texts.size());
     std::ranges::transform(texts, pointers.begin(), &std::string::c_str);
-    return write(h5::text_type(), h5::text_type(), h5::Filters::kNone, static_cast<const void*>(pointers.data()));
+    const std::array<hsize_t, 1> shape{points.size()};
+    h5::Handle column = h5::create_dataset(group, name, h5::text_type(), shape, h5::Filters::kNone, 0);
+    if (!points.empty())
+      h5::check(H5Dwrite(column, h5::text_type(), H5S_ALL, H5S_ALL, H5P_DEFAULT, pointers.data()));
+    return column;
   }
-  std::vector<double> values(points.size());
-  std::ranges::transform(points, values.begin(), [&](const PointRow& point) { return point.row[field]; });
-  const bool whole = field->type != Type::kReal &&
-                     std::ranges::all_of(values, [](double value) { return std::abs(value) < 0x1p63; });
-  return write(whole ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE, H5T_NATIVE_DOUBLE, h5::Filters::kChecksum,
-               values.data());
+  const auto is_whole = [&](const PointRow& point) { return std::abs(point.row[field]) < 0x1p63; };
+  if (field->type != Type::kReal && std::ranges::all_of(points, is_whole))
+    return write_vector<int64_t>(group, name, points.size(), [&](hsize_t i) { return points[i].row.large(field); });
+  return write_vector<double>(group, name, points.size(), [&](hsize_t i) { return points[i].row[field]; });
 }
 
 }  // namespace
@@ -90,14 +113,12 @@ struct ResultWriter::State {
 
   void write_scales(hid_t group, const SampleShape& shape, const StageShape& stage, int64_t steps,
                     int64_t plans) const {
-    write_scale(group, "step", "step, counted from the first scored one", steps,
-                [&](hsize_t i) { return identity(i) * shape.stride; });
-    write_scale(group, "layer", "the model's own layer number", stage.layer_numbers.size(),
-                [&](hsize_t i) { return stage.layer_numbers[i]; });
-    write_scale(group, "gpu", "GPU in the group", stage.gpus, identity);
-    write_scale(group, "slot", "slot in the group", stage.slots, identity);
-    write_scale(group, "expert", "expert", stage.experts, identity);
-    write_scale(group, "plan", "plan", plans, identity);
+    write_scale(group, "step", steps, [&](hsize_t i) { return identity(i) * shape.stride; });
+    write_scale(group, "layer", stage.layer_numbers.size(), [&](hsize_t i) { return stage.layer_numbers[i]; });
+    write_scale(group, "gpu", stage.gpus, identity);
+    write_scale(group, "slot", stage.slots, identity);
+    write_scale(group, "expert", stage.experts, identity);
+    write_scale(group, "plan", plans, identity);
   }
 
   /// The scales are in the group at `home`.
@@ -108,11 +129,7 @@ struct ResultWriter::State {
     h5::Handle dataset = h5::create_dataset(
         group, std::string(array.info->name), integer ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE, shape,
         integer ? h5::Filters::kPackedAndChecksum : h5::Filters::kChecksum, array.chunk_shape[0]);
-    std::vector<hsize_t> offset(shape.size());
-    for (int64_t index = 0; offset[0] < shape[0]; ++index, offset[0] += array.chunk_shape[0]) {
-      const std::string chunk = source.chunk(array, index);
-      h5::check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, offset.data(), chunk.size(), chunk.data()));
-    }
+    write_chunks(dataset, shape, array.chunk_shape[0], [&](int64_t index) { return source.chunk(array, index); });
     label(dataset, array.info->units, array.info->long_name);
     std::vector<std::string> axes;
     for (size_t axis = 0; axis < shape.size(); ++axis)
@@ -123,7 +140,7 @@ struct ResultWriter::State {
 
   void write_summary(const std::string& path, std::span<const PointRow> points) {
     const h5::Handle group = h5::create_group(file, path);
-    write_scale(group, "point", "number of the point's group", points.size(), identity);
+    write_scale(group, "point", points.size(), identity);
     std::vector<std::string_view> order;
     for (const auto* fields : {&all_keys(), &sampled_results()}) {
       for (const Field field : *fields) {
@@ -135,6 +152,7 @@ struct ResultWriter::State {
       }
     }
     h5::write_text(group, "columns", fmt::format("{}", fmt::join(order, ",")));
+    h5::write_text(group, "keys", fmt::format("{}", fmt::join(field_names(all_keys()), ",")));
     scales.finish(file);
   }
 };
@@ -202,6 +220,9 @@ void ResultWriter::finish(std::span<const PointRow> points, std::span<const Poin
   std::vector<std::string> lines(notes.size());
   std::ranges::transform(notes, lines.begin(), &Note::line);
   h5::write_text(state_->file, "notes", fmt::format("{}", fmt::join(lines, "\n")));
+  std::ranges::transform(notes, lines.begin(), &Note::code);
+  h5::write_text(state_->file, "note_codes", fmt::format("{}", fmt::join(lines, "\n")));
+  h5::write_checked_text(state_->file, "catalog", catalog_text(points, baseline_points, notes));
   h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file.close();
 }

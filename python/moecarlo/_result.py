@@ -3,6 +3,7 @@ from __future__ import annotations
 import operator
 import os
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, SupportsIndex
 
@@ -11,9 +12,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from moecarlo._checked import LazyArray, checked_json, members, read, reading
 from moecarlo._errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Format 1 does not say which columns are keys. They are those before this one.
+_FIRST_RESULT = "slots"
 
 
 class Result:
@@ -26,11 +30,18 @@ class Result:
             self._file = h5py.File(self.path, "r")
         except OSError as error:
             raise InputError(f"{self.path} is damaged, or is not a moecarlo result file: {error}") from error
-        if self._file.attrs.get("format") != "moecarlo":
-            raise InputError(f"{self.path} is not a moecarlo result file")
-        version = self._file.attrs["format_version"]
-        if version > FORMAT_VERSION:
-            raise InputError(f"{self.path} has format_version {version}, from a newer moecarlo; upgrade this package")
+        with reading(self.path):
+            if not {"format", "format_version", "provenance"} <= set(self._file.attrs):
+                raise InputError(f"{self.path} is not a moecarlo result file")
+            version = self._file.attrs["format_version"]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{self.path} has format_version {version}, from a newer moecarlo; upgrade this package"
+                )
+            self._provenance = checked_json(self._file, "provenance")
+            self._catalog = checked_json(self._file, "catalog") if version > 1 else _catalog_of_format_1(self._file)
+            self._groups = list(self._file)
+            self._count = len(self._file["summary/point"])
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -40,29 +51,40 @@ class Result:
     @cached_property
     def baseline(self) -> pd.DataFrame:
         """The same for the baseline's measurements that the points lean on; empty if there is no baseline."""
-        return self._table("baseline/summary") if "baseline" in self._file else self.summary.iloc[:0]
+        return self._table("baseline/summary") if "baseline" in self._groups else self.summary.iloc[:0]
 
     @property
     def notes(self) -> list[str]:
         """The assumptions and warnings that go with the results."""
-        return str(self._file.attrs["notes"]).splitlines()
+        return [f"{note['kind']}: {note['text']}" for note in self._catalog["notes"]]
+
+    @property
+    def note_table(self) -> pd.DataFrame:
+        """The same with a row for each: its `kind`, its `text`, and a `code` that stays when the text is reworded."""
+        return pd.DataFrame(self._catalog["notes"], columns=["kind", "code", "text"])
+
+    @property
+    def key_names(self) -> list[str]:
+        """The columns of the summary that are keys, and not results."""
+        return list(self._catalog["keys"])
 
     @property
     def sweep(self) -> str:
         """The sweep, as TOML."""
-        return str(self._file.attrs["sweep"])
+        return str(self._provenance["sweep"])
 
     def point(self, index: SupportsIndex | None = None, /, *, stage: str = "main", **keys: Any) -> xr.Dataset:
         """One point's samples, chosen by index or by keys, and read only when used. `stage` may be "drafter"."""
         number = self._find(index, keys)
         if stage not in ("main", "drafter"):
             raise InputError(f"stage = {stage!r} is not allowed; it must be 'main' or 'drafter'")
-        group = f"points/{number}" + ("/drafter" if stage == "drafter" else "")
-        if group not in self._file:
-            raise KeyError(f"point {number} has no drafter")
-        dataset = _open_group(self._file[group])
-        dataset.attrs.pop("provenance", None)
-        return dataset
+        with reading(self.path):
+            group = self._file[f"points/{number}"]
+            if stage == "main":
+                return xr.Dataset(self._variables(group), attrs=self._keys_of(group))
+            if "drafter" in list(group):
+                return xr.Dataset(self._variables(group["drafter"]))
+        raise KeyError(f"point {number} has no drafter")
 
     def close(self) -> None:
         self._file.close()
@@ -74,17 +96,44 @@ class Result:
         self.close()
 
     def __len__(self) -> int:
-        return len(self._file["summary/point"])
+        return self._count
 
     def __repr__(self) -> str:
         return f"<moecarlo.Result {str(self.path)!r}: {len(self)} points>"
 
     def _table(self, name: str) -> pd.DataFrame:
         columns = {}
-        for key, column in self._file[name].items():
-            columns[key] = column.asstr()[:] if h5py.check_string_dtype(column.dtype) else column[:]
-        order = [key for key in self._file[name].attrs["columns"].split(",") if key in columns]
-        return pd.DataFrame(columns).set_index("point")[order + sorted(set(columns) - {"point", *order})]
+        with reading(self.path):
+            texts = self._catalog["texts"].get(name, {})
+            for key, column in members(self._file[name]).items():
+                if not h5py.check_string_dtype(column.dtype):
+                    columns[key] = read(column)
+                elif key in texts:
+                    columns[key] = np.array([text for text, count in texts[key] for _ in range(count)], dtype=object)
+                else:
+                    columns[key] = column.asstr()[:]
+        order = [key for key in self._catalog["keys"] + self._catalog["results"] if key in columns]
+        table = pd.DataFrame(columns).set_index("point")[order + sorted(set(columns) - {"point", *order})]
+        table.attrs["keys"] = self.key_names
+        return table
+
+    def _variables(self, group: h5py.Group) -> dict[str, xr.Variable]:
+        datasets = {name: item for name, item in members(group).items() if isinstance(item, h5py.Dataset)}
+        variables = {}
+        for name, item in datasets.items():
+            labels = dict(self._catalog["labels"].get(name) or _own_labels(name, datasets))
+            axes = labels.pop("axes")
+            lazy = xr.core.indexing.LazilyIndexedArray(LazyArray(item, self.path))
+            variables[name] = xr.Variable(axes, read(item) if axes == [name] else lazy, labels)
+        return variables
+
+    def _keys_of(self, group: h5py.Group) -> dict[str, Any]:
+        texts = checked_json(group, "provenance")["keys"]
+        digests = self._provenance["digests"]
+        texts |= {f"{key}_digest": digests[value] for key, value in texts.items() if value in digests}
+        names = [name for name in group.attrs if name not in ("provenance", "provenance_crc32")]
+        copied = {name for name in names if name in texts and h5py.check_string_dtype(group.attrs.get_id(name).dtype)}
+        return {name: texts[name] if name in copied else group.attrs[name] for name in names}
 
     def _find(self, index: SupportsIndex | None, keys: dict[str, Any]) -> int:
         if index is not None:
@@ -106,43 +155,36 @@ class Result:
         return int(rows.index[0])
 
 
-class _LazyArray(xr.backends.BackendArray):
-    """Reads from the open file, where xarray's own engines would open the path again."""
-
-    def __init__(self, dataset: h5py.Dataset) -> None:
-        self.dataset = dataset
-        self.shape = dataset.shape
-        self.dtype = dataset.dtype
-
-    def __getitem__(self, key: Any) -> Any:
-        support = xr.core.indexing.IndexingSupport.OUTER_1VECTOR
-        return xr.core.indexing.explicit_indexing_adapter(key, self.shape, support, self._read)
-
-    def _read(self, key: Any) -> Any:
-        return np.asarray(self.dataset[key])
+def _catalog_of_format_1(file: h5py.File) -> dict[str, Any]:
+    columns = file["summary"].attrs["columns"].split(",")
+    keys = columns[: columns.index(_FIRST_RESULT)]
+    lines = (line.partition(": ") for line in str(file.attrs["notes"]).splitlines())
+    notes = [{"kind": kind, "code": "", "text": text} for kind, _, text in lines]
+    return {"keys": keys, "results": columns[len(keys) :], "labels": {}, "texts": {}, "notes": notes}
 
 
-def _open_group(group: h5py.Group) -> xr.Dataset:
-    datasets = {name: item for name, item in group.items() if isinstance(item, h5py.Dataset)}
-    scales = {item.id: name for name, item in datasets.items() if item.attrs.get("CLASS") == b"DIMENSION_SCALE"}
-    variables = {}
-    for name, item in datasets.items():
-        labels = {key: item.attrs[key] for key in ("units", "long_name") if key in item.attrs}
-        if item.id in scales:
-            variables[name] = xr.Variable(name, item[:], labels)
-        else:
-            lazy = xr.core.indexing.LazilyIndexedArray(_LazyArray(item))
-            variables[name] = xr.Variable([scales[axis[0].id] for axis in item.dims], lazy, labels)
-    return xr.Dataset(variables, attrs=dict(group.attrs))
+def _own_labels(name: str, datasets: dict[str, h5py.Dataset]) -> dict[str, Any]:
+    """For a dataset that the catalog does not describe: one of format 1, or a user's own."""
+    item = datasets[name]
+    scales = {one.id: key for key, one in datasets.items() if one.attrs.get("CLASS") == b"DIMENSION_SCALE"}
+    attached = [scales.get(axis[0].id) if len(axis) else None for axis in item.dims]
+    axes = [name] if item.id in scales else [axis or f"{name}_axis_{i}" for i, axis in enumerate(attached)]
+    return {"axes": axes} | {key: item.attrs[key] for key in ("units", "long_name") if key in item.attrs}
+
+
+def _key_columns(rows: pd.DataFrame) -> list[str]:
+    """As the result file names them. Other rows have the program's order, in which keys come first."""
+    if "keys" in rows.attrs:
+        return [key for key in rows.attrs["keys"] if key in rows]
+    return list(takewhile(lambda name: name != _FIRST_RESULT, rows.columns))
 
 
 def axes_of(rows: pd.DataFrame) -> list[str]:
     """The keys that tell the rows apart, leaving out any that follows from those before it."""
-    last_key = rows.columns.get_loc("rebalance_ms")
     leading = ["model", "hardware", "traffic", "engine", "ep"]
     axes: list[str] = []
     groups = 1
-    for key in dict.fromkeys(leading + list(rows.columns[: last_key + 1])):
+    for key in dict.fromkeys(leading + _key_columns(rows)):
         if rows[key].nunique(dropna=False) > 1:
             count = len(rows[[*axes, key]].drop_duplicates())
             if count > groups:

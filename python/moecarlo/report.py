@@ -50,7 +50,7 @@ def _findings(rows: pd.DataFrame, keys: list[str]) -> Iterator[str]:
             f"Waiting for the slowest GPU costs {'at most ' if len(rows) > 1 else ''}{dearest['imbalance_ms']:.3g} ms "
             f"a step, of {dearest['expert_ms']:.3g} ms in routed experts{at(dearest)}."
         )
-    usable = rows[(rows["fits"] != 0) & rows["step_ms"].notna()]
+    usable = rows[(rows["fits"] == 1) & rows["step_ms"].notna()]
     if not usable.empty:
         busiest, fastest = extreme(usable, "gpu_tokens_per_s", True), extreme(usable, "user_tokens_per_s", True)
         yield (
@@ -119,7 +119,7 @@ def _table(rows: pd.DataFrame, keys: list[str]) -> str:
     for name in results:
         cells[name] = ["" if pd.isna(value) else _FORMATS[name].format(value) for value in rows[name]]
     if (rows["fits"] == 0).any():
-        cells["fits"] = ["no" if value == 0 else "yes" for value in rows["fits"]]
+        cells["fits"] = [{0: "no", 1: "yes"}.get(value, "") for value in rows["fits"]]
     head = "".join(f"<th>{escape(name)}</th>" for name in cells)
     lines = ("".join(f"<td>{escape(cell)}</td>" for cell in line) for line in zip(*cells.values(), strict=True))
     body = "\n".join(f"<tr>{line}</tr>" for line in lines)

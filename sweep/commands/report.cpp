@@ -9,17 +9,24 @@
 namespace moecarlo {
 namespace {
 
+// The script's exit statuses.
 constexpr int kNoPackage = 3;
+constexpr int kRefused = 4;  // it has printed why
 
 /// Prints the page. It does not import from the current folder, where a checkout has the package's name.
 constexpr const char* kScript = R"(
 import sys
 sys.path = [entry for entry in sys.path if entry]
 try:
+    from moecarlo import InputError
     from moecarlo.report import render
 except ImportError:
     sys.exit(3)
-sys.stdout.buffer.write(render(sys.argv[1]).encode())
+try:
+    sys.stdout.buffer.write(render(sys.argv[1]).encode())
+except InputError as error:
+    sys.stdout.buffer.write(str(error).encode(errors="replace"))
+    sys.exit(4)
 )";
 
 /// Runs the script with no shell. Returns its exit status, with its output in `page`.
@@ -69,6 +76,7 @@ Answer report_command(const Request& request, Inputs& inputs) {
                     "with `python3 -m pip install ./python`, or set MOECARLO_PYTHON to a Python that has it",
                     quote(python)));
   }
+  if (status == kRefused) refuse("{}", page);
   if (status != 0)
     throw std::runtime_error(fmt::format("Python could not draw the report of {}", quote(result.string())));
   write_whole_file(target, page);

@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray as xr
-from harness import FLASH, ROOT, SMALL, assert_same_data, call, contents, refused, row, rows, succeeds
+from harness import FLASH, LONG, ROOT, SMALL, assert_same_data, call, contents, refused, row, rows, succeeds
 from pytest import approx
 
 import moecarlo
@@ -39,7 +39,7 @@ def test_xarray_opens_every_group_with_named_dimensions(engine, record):
 def test_points_that_differ_only_in_time_keys_share_their_samples():
     succeeds(f"run {RICH} -o r.h5")
     with h5py.File("r.h5") as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("moecarlo", 1)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("moecarlo", 2)
         assert file["points/0/gpu_visits"] == file["points/1/gpu_visits"]
         assert file["points/0/layer_ms"] != file["points/1/layer_ms"]
         assert [axis[0].name for axis in file["points/0/popularity"].dims] == ["/points/0/layer", "/points/0/expert"]
@@ -75,7 +75,7 @@ def change_a_sample(path):
 
 def make_newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 2
+        file.attrs["format_version"] = 3
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,88 @@ def test_a_bad_result_file_is_refused_and_left_alone(harm, phrase):
     assert row(f"run {SMALL} -o r.h5 --force") == good
 
 
+def everything_in(path):
+    with moecarlo.open(path) as result:
+        point = result.point(0)
+        arrays = {name: (array.dims, array.attrs, array.values) for name, array in point.variables.items()}
+        return [result.summary.to_dict("list"), result.notes, result.sweep, point.attrs, arrays]
+
+
+def damaged_copies(path, count):
+    """Flips one bit at a time, at places spread over the whole file."""
+    data = Path(path).read_bytes()
+    generator = np.random.default_rng(0)
+    for at in (np.arange(count) + generator.random(count)) * len(data) / count:
+        flipped = bytearray(data)
+        flipped[int(at)] ^= 1 << generator.integers(8)
+        Path(f"{int(at)}.h5").write_bytes(flipped)
+        yield f"{int(at)}.h5"
+        Path(f"{int(at)}.h5").unlink()
+
+
 @pytest.mark.release_only
-def test_a_changed_byte_anywhere_is_refused_or_harmless():
+def test_a_changed_bit_anywhere_is_refused_or_harmless():
     good = succeeds(f"run {SMALL} -o r.h5 --format json").stdout
+    whole = everything_in("r.h5")
+    refusals = 0
+    for path in damaged_copies("r.h5", 20_000 if LONG else 300):
+        done = call(f"analyze {path} --format json")
+        assert done.returncode == 2 or done.stdout == good, path
+        try:
+            np.testing.assert_equal(everything_in(path), whole, path)
+        except moecarlo.InputError:
+            refusals += 1
+    assert refusals > 100
+
+
+@pytest.mark.release_only
+def test_a_chunk_that_the_index_mistakes_for_another_is_refused():
+    succeeds(f"run {SMALL} -o r.h5")
+    with h5py.File("r.h5") as file:
+        first, second = (file["points/0/layer_ms"].id.get_chunk_info(i).byte_offset for i in (0, 1))
     data = Path("r.h5").read_bytes()
-    for at in np.random.default_rng(0).integers(0, 70_000, 150):
-        Path("bad.h5").write_bytes(data[:at] + bytes([data[at] ^ 0x55]) + data[at + 1 :])
-        done = call("analyze bad.h5 --format json")
-        assert done.returncode == 2 or done.stdout == good, at
+    Path("r.h5").write_bytes(data.replace(second.to_bytes(8, "little"), first.to_bytes(8, "little")))
+    refused("analyze r.h5", "not the one that was written")
+    with pytest.raises(moecarlo.InputError, match="not the one that was written"):
+        everything_in("r.h5")
+
+
+@pytest.mark.release_only
+def test_the_report_of_a_damaged_summary_is_a_message():
+    value = np.float64(row(f"run {SMALL} -o r.h5")["max_over_mean"])
+    Path("r.h5").write_bytes(Path("r.h5").read_bytes().replace(value.tobytes(), (value + 1).tobytes()))
+    assert "Traceback" not in refused("report r.h5", "r.h5 is damaged")
+
+
+def test_long_axes_and_the_names_of_keys_are_read_back():
+    succeeds("run --experts 4 --top-k 1 --ep 2 --tokens-per-gpu 2 --steps 5000 --stride 3 -o r.h5")
+    with moecarlo.open("r.h5") as result, h5py.File("r.h5") as file:
+        assert result.point(0)["step"].values.tolist() == list(range(0, 15000, 3))
+        keys = [one["name"] for one in rows("keys") if one["role"] != "result"]
+        assert result.key_names == file["summary"].attrs["keys"].split(",") == keys
+        assert result.note_table["code"].tolist() == file.attrs["note_codes"].splitlines()
+        assert result.notes == file.attrs["notes"].splitlines()
+
+
+@pytest.mark.parametrize(
+    "place",
+    ["points/mine", "points/7", "points/0/drafter/mine", "points/0/step_ms", "points/0/slot_visits", "baseline/mine"]
+    + ["summary/experts_touched", "baseline/points/0/mine", "baseline/summary/mine", "soft"]
+    + ["@mine", "summary/@mine", "summary/ep/@mine", "points/@mine", "points/0/@traffic", "points/0/drafter/@mine"]
+    + ["points/0/gpu_visits/@mine"],
+)
+def test_nothing_that_a_user_added_is_dropped(place):
+    words = f"run {FLASH} --layers 1 --ep 8 --requests-per-gpu 8 --steps 2 --baseline deepseek-v4.1-flash-gb200 -o r.h5"
+    succeeds(words)
+    succeeds(words)
+    parent, is_attribute, name = place.partition("@")
+    with h5py.File("r.h5", "r+") as file:
+        if is_attribute:
+            file[f"/{parent}"].attrs[name] = 1
+        else:
+            file[place] = h5py.SoftLink("/summary") if place == "soft" else [1]
+    refused(words, f"/{place}", "--force")
+    succeeds(f"{words} --force")
 
 
 def test_a_file_that_was_packed_again_still_opens():

@@ -1,0 +1,48 @@
+#include "io/store/catalog.hpp"
+
+#include "io/store/arrays.hpp"
+#include "io/text/json.hpp"
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// Each text column as runs of [text, count].
+Json text_columns(std::span<const PointRow> points) {
+  Json columns = Json::object();
+  for (size_t i = 0; i < kFields.size(); ++i) {
+    const Field field = Field::at(i);
+    if (!field->is_text()) continue;
+    Json runs = Json::array();
+    for (size_t first = 0, end = 0; first < points.size(); first = end) {
+      while (end < points.size() && same_value(points[end].row[field], points[first].row[field])) ++end;
+      runs.push_back(Json::array({valid_utf8(points[first].row.text(field)), end - first}));
+    }
+    columns[std::string(field->name)] = std::move(runs);
+  }
+  return columns;
+}
+
+Json labels() {
+  Json all;
+  for (const auto& [name, long_name] : kAxes)
+    all[std::string(name)] = {{"axes", Json::array({name})}, {"units", "1"}, {"long_name", long_name}};
+  for (const ArrayInfo& info : array_infos()) {
+    const std::vector axes(info.axes.begin(), std::ranges::find(info.axes, ""));
+    all[std::string(info.name)] = {{"axes", axes}, {"units", info.units}, {"long_name", info.long_name}};
+  }
+  return all;
+}
+
+}  // namespace
+
+std::string catalog_text(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
+                         std::span<const Note> notes) {
+  return dump({{"keys", field_names(all_keys())},
+               {"results", field_names(sampled_results())},
+               {"labels", labels()},
+               {"texts", {{"summary", text_columns(points)}, {"baseline/summary", text_columns(baseline_points)}}},
+               {"notes", notes_to_json(notes)}});
+}
+
+}  // namespace moecarlo
