@@ -54,7 +54,7 @@ fs::path writable_target(const fs::path& output, std::span<const fs::path> input
     if (output == stream || fs::equivalent(output, stream, error))
       cannot("it is where this command prints; name a file of its own, or print results with --format csv or json");
   }
-  if (fs::is_other(output, error)) cannot("it is a pipe or device; name a regular file");
+  if (fs::is_other(output, error)) cannot("it is a pipe or device, and not a regular file");
   fs::path target = output;
   for (int hops = 0; hops < kMostLinks && fs::is_symlink(target, error); ++hops)
     target = target.parent_path() / fs::read_symlink(target);

@@ -62,7 +62,7 @@ def test_a_replayed_step_that_would_overflow_is_refused():
 def test_a_run_whose_plans_would_take_gigabytes_is_refused():
     words = "run --experts 256 --top-k 8 --layers 1024 --ep 8 --redundant-slots 16000 --tokens-per-gpu 100 --steps 64"
     refused(f"{words} --interval 1 --window 1", "plans in 64 scored steps", "33554432")
-    refused(f"run {SMALL} --steps 1e9 --stride 1e7", "steps x stride")
+    refused(f"run {SMALL.replace('100', '1e9')} --stride 1e7", "steps x stride")
 
 
 def with_memory(megabytes):
@@ -95,7 +95,7 @@ def test_a_slurm_rerun_of_some_tasks_is_warned_about(last, warned):
 @pytest.mark.parametrize("command", ["run", "place --engine sglang"])
 def test_a_stream_is_no_output(command):
     refused(f"{command} {SMALL} -o /dev/stdout", "where this command prints", "--format csv")
-    refused(f"{command} {SMALL} -o /dev/fd/1", "name a regular file")
+    refused(f"{command} {SMALL} -o /dev/fd/1", "pipe or device")
 
 
 BALANCER = "num_slots: 4\nlayer_updates_per_iter: 0\ninitial_global_assignments:\n  0: [0, 1, 2, 3]\n"
