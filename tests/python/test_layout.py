@@ -1,5 +1,6 @@
 """The rules of docs/architecture.md that a compiler does not check."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -24,3 +25,10 @@ def test_the_build_refuses_an_include_from_a_higher_layer(file, header, allowed)
     check = ["cmake", f"-DROOT={Path.cwd()}", "-P", ROOT / "cmake" / "check_layers.cmake"]
     done = subprocess.run(check, capture_output=True, text=True)
     assert (done.returncode == 0, file in done.stderr) == (allowed, not allowed)
+
+
+def test_keys_are_read_by_name_only_where_they_are_parsed_or_printed():
+    by_name = re.compile(r'\w\["\w+"\](?! =)|\.(has|text|whole|large|flag|find|was_given|values)\("\w+"\)')
+    folders = ("sim", "analysis", "sweep/run", "sweep/commands", "cli")
+    sources = [path for folder in folders for path in (ROOT / folder).rglob("*pp")]
+    assert len(sources) > 50 and [path.name for path in sources if by_name.search(path.read_text())] == []
