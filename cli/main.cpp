@@ -80,7 +80,7 @@ void add_options(CLI::App& app, const Command& command, Raw& raw) {
   for (const Field key : all_keys()) {
     std::string help(key->help);
     if (key->type == Type::kChoice) help += "; " + allowed_values(key);
-    if (!key->initial.empty() || !key->usually.empty()) help += fmt::format(" [{}{}]", key->initial, key->usually);
+    if (!key->initial.empty() || !key->usually.empty()) help += fmt::format(" [{}{}]", key->usually, key->initial);
     const char* group = key->role == Role::kTime ? "Time keys"
                         : takes("keys")          ? "Keys (a list such as 8,64 makes an axis)"
                                                  : "";

@@ -9,7 +9,6 @@ namespace moecarlo {
 
 FileKind kind_of_file(const std::string& path) {
   constexpr size_t kEnoughBytes = size_t{1} << 20U;
-  constexpr size_t kLongestConfig = 200'000;
   std::error_code ignored;
   if (fs::is_directory(path, ignored))
     return fs::exists(fs::path(path) / "config.json", ignored) ? FileKind::kModel : FileKind::kTraffic;
@@ -22,8 +21,8 @@ FileKind kind_of_file(const std::string& path) {
   const auto has = [&](std::string_view word) { return text.find(word) != std::string::npos; };
   if (placement_format_of(text) != nullptr && !has("physical_count") && !has("logical_count"))
     return FileKind::kPlacement;
-  const bool is_config =
-      (has("\"hidden_size\"") || has("\"dim\"")) && !has("count") && text.size() < kLongestConfig;
+  const bool has_width = has("\"hidden_size\"") || has("\"dim\"") || has("\"d_model\"");
+  const bool is_config = (has_width && !has("count")) || path.ends_with("config.json");
   return is_config || has("\nexperts_=") || text.starts_with("experts_=") || path.ends_with(".toml")
              ? FileKind::kModel
              : FileKind::kTraffic;

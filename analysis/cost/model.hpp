@@ -1,5 +1,6 @@
 #pragma once
 
+#include "analysis/cost/attention.hpp"
 #include "analysis/cost/hardware.hpp"
 
 namespace moecarlo {
@@ -11,8 +12,49 @@ struct WeightFormat {
 
   [[nodiscard]] double bytes() const { return bits / kBitsPerByte; }
 };
-inline constexpr std::array<WeightFormat, 4> kWeightFormats{
-    {{"mxfp4", 4.25, kFp8Roof}, {"nvfp4", 4.5, kFp4Roof}, {"fp8", 8, kFp8Roof}, {"bf16", 16, kBf16Roof}}};
+inline constexpr WeightFormat kBf16{"bf16", 16, kBf16Roof};
+inline constexpr WeightFormat kFp8{"fp8", 8, kFp8Roof};
+inline constexpr WeightFormat kNvfp4{"nvfp4", 4.5, kFp4Roof};
+inline constexpr WeightFormat kInt4{"int4", 4.5, kBf16Roof};
+inline constexpr std::array<WeightFormat, 5> kWeightFormats{
+    {{"mxfp4", 4.25, kFp8Roof}, kNvfp4, kFp8, kBf16, kInt4}};
+inline constexpr std::array<WeightFormat, 4> kDenseFormats{kBf16, kFp8, kNvfp4, kInt4};
+
+struct CacheFormat {
+  std::string_view name;
+  double bytes;            ///< of a value
+  double index_key_bytes;  ///< of an index's key, with its scales
+  int index_roof;
+};
+inline constexpr std::array<CacheFormat, 3> kCacheFormats{
+    {{"bf16", 2, 132, kFp8Roof}, {"fp8", 1, 132, kFp8Roof}, {"fp4", 0.5, 68, kFp4Roof}}};
+
+/// A cache's bytes for each token, were it kept in another format.
+inline double rescaled_cache(double bytes, const CacheFormat& from, const CacheFormat& to) {
+  return bytes * to.bytes / from.bytes;
+}
+
+/// All of a model but its routed experts.
+struct Backbone {
+  double width = 0;
+  std::vector<AttentionBlock> attention;
+  /// Empty for multi-token prediction, which repeats the model's first kind in a pass for each draft. A drafter
+  /// with layers of its own makes all its drafts in one pass.
+  std::vector<AttentionBlock> drafter_attention;
+  double shared_width = 0;
+  double dense_mlps = 0;
+  double dense_width = 0;
+  double vocabulary = 0;
+  double hyper_connections = 0;  ///< residual streams, if there are several
+  WeightFormat format = kBf16;
+  CacheFormat cache = kCacheFormats[0];
+
+  [[nodiscard]] const WeightFormat& format_of(const Projection& matrix) const {
+    using enum Projection::Role;
+    const bool kept = matrix.role == kUnquantised || (matrix.role == kInner && format.roof == kFp4Roof);
+    return kept ? kBf16 : format;
+  }
+};
 
 /// A multiply and an add.
 inline constexpr double kFlopsPerWeight = 2;
@@ -44,10 +86,11 @@ struct Model {
   std::optional<WeightFormat> weight_format;
   std::optional<double> kv_bytes_per_token;
   std::optional<double> visit_bytes;
+  double matrices = 3;  ///< of an expert or MLP: up, down and perhaps a gate
+  std::optional<Backbone> backbone = {};
 
   [[nodiscard]] Expert expert() const {
-    constexpr double kMatrices = 3;  // gate, up and down
-    const double parameters = kMatrices * or_unknown(hidden) * or_unknown(expert_width);
+    const double parameters = matrices * or_unknown(hidden) * or_unknown(expert_width);
     return {kFlopsPerWeight * parameters, parameters * (weight_format ? weight_format->bytes() : kUnknown),
             or_unknown(visit_bytes)};
   }

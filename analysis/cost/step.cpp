@@ -30,7 +30,7 @@ std::vector<ExchangePrice> exchange_prices(const Spec& spec) {
 }
 
 GpuLoad mean_load(const Scenario& scenario, const Stage& stage, const Batch& batch) {
-  return even_load(int64_t{batch.tokens} * stage.router.top_k, stage.cluster.slots_per_gpu(), scenario.row_padding);
+  return even_load(stage.even_visits(batch), stage.cluster.slots_per_gpu(), scenario.row_padding);
 }
 
 MoeTimes times_at_mean_load(const Spec& spec) {

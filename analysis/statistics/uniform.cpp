@@ -5,8 +5,9 @@
 
 namespace moecarlo {
 
-double experts_touched(const Router& router, double tokens) {
-  return router.experts * (1 - std::pow(1 - static_cast<double>(router.top_k) / router.experts, tokens));
+double experts_touched(const Stage& stage, double tokens) {
+  return stage.router.experts *
+         (1 - std::pow(1 - static_cast<double>(stage.router.top_k) / stage.choices().experts, tokens));
 }
 
 double variance_factor(const Batch& batch, double request_correlation) {

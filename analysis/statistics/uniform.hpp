@@ -1,12 +1,12 @@
 #pragma once
 
-#include "sim/shape.hpp"
+#include "sim/engine/scenario.hpp"
 
 // What uniform routing gives, without sampling.
 namespace moecarlo {
 
 /// The experts that uniformly routed tokens touch, on average.
-double experts_touched(const Router& router, double tokens);
+double experts_touched(const Stage& stage, double tokens);
 
 /// max/mean when tokens pick slots uniformly: the expected maximum of near-normal loads, with a term for their
 /// skew. `variance_factor` is 1 for independent tokens.

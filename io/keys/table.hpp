@@ -28,6 +28,8 @@ enum class Trait : uint8_t {
   kShorthand,       ///< it only stands for other keys, so it is no part of a point's id
   kSizesExperts,    ///< there are no times without it
   kOfFabric,        ///< it describes what joins the GPUs
+  kKernelsOnly,     ///< only the kernel model reads it, so other points leave it out
+  kOfBackbone,      ///< the kernel model has no step time without it
   kOfTraffic,       ///< it says which recorded traffic is read, or how
   kOfBalancing,     ///< it does nothing under forced balance
   kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
@@ -115,6 +117,8 @@ inline Names engines() { return names_of(kEngines); }
 inline Names dispatches() { return names_of(dispatch_rules()); }
 inline Names records() { return names_of(kRecords); }
 inline Names formats() { return names_of(kWeightFormats); }
+inline Names dense_formats() { return names_of(kDenseFormats); }
+inline Names cache_formats() { return names_of(kCacheFormats); }
 inline Names exchanges() { return names_of(kExchangeModes); }
 inline Names samplers() {
   Names names = names_of(sampler_kinds());
@@ -150,6 +154,7 @@ inline constexpr std::array kFields{
   key("model", Type::kPresetOrPath, "A preset, a preset-style TOML file, or a Hugging Face config.json or its folder").mark(kShorthand),
   integer("experts", 1, kMaxExperts, "Routed experts in a layer").from_model("the model's or the traffic's"),
   integer("top_k", 1, kMaxTopK, "Distinct experts that a token picks").from_model("the model's or the traffic's"),
+  integer("zero_experts", 0, kMaxExperts, "Further experts that a token may pick, which take no slot and no time").from_model("the model's, else ").is("0"),
   integer("layers", 1, kMaxLayers, "MoE layers").from_model("the model's or the traffic's, else 1"),
   integer("groups", 1, 256, "Contiguous expert groups; 1 takes off the group limit").from_model("the model's, else 1"),
   integer("groups_kept", 1, 256, "Groups that one token's picks may touch").from_model("the model's, else all"),
@@ -196,7 +201,18 @@ inline constexpr std::array kFields{
   integer("hidden", 1, 1e7, "Width of the experts' input").timed().from_model().mark(kSizesExperts),
   integer("expert_width", 1, 1e7, "Inner width of an expert").timed().from_model().mark(kSizesExperts),
   choice("weight_format", formats, "Format of the expert weights").timed().from_model().mark(kSizesExperts),
+  integer("expert_matrices", 2, 3, "Matrices in an expert or MLP: 2 if it has no gate").timed().from_model("the model's, else ").is("3"),
   real("kv_bytes_per_token", 0, 1e12, "KV cache that each token of context adds").in("B").timed().from_model().mark(kFreeOfBaseline),
+  choice("kv_format", cache_formats, "Format of the KV cache; another than the model's scales its kv_bytes_per_token").timed().from_model().mark(kOfBackbone),
+  choice("dense_format", dense_formats, "Format of the weights outside routed experts; nvfp4 covers output projections and MLPs, and leaves the rest in BF16").timed().from_model().mark(kKernelsOnly, kOfBackbone),
+  key("attention", Type::kText, "The attention layers, as blocks such as: 32 grouped heads=32 kv_heads=8 key_width=128 value_width=128").timed().from_model().mark(kKernelsOnly, kOfBackbone),
+  key("drafter_attention", Type::kText, "The same for a drafter that makes all its drafts in one pass").timed().from_model("the model's, else multi-token prediction").mark(kKernelsOnly),
+  integer("model_width", 1, 1e7, "Width of the model").timed().from_model("the model's, else hidden").mark(kKernelsOnly),
+  integer("shared_width", 0, 1e8, "Inner width of a layer's shared experts together; 0 if it has none").timed().from_model().mark(kKernelsOnly, kOfBackbone),
+  integer("dense_mlps", 0, 1e4, "MLPs that are not MoE").timed().from_model("the model's, else one for each of dense_layers").mark(kKernelsOnly),
+  integer("dense_width", 0, 1e8, "Inner width of those").timed().from_model().mark(kKernelsOnly, kOfBackbone),
+  integer("vocabulary", 1, 1e8, "Tokens in the vocabulary").timed().from_model().mark(kKernelsOnly, kOfBackbone),
+  integer("hyper_connections", 0, 64, "Residual streams, in a model that has several").timed().from_model("the model's, else none").mark(kKernelsOnly),
   real("peak_tflops", 1e-6, 1e12, "The dense arithmetic roof that the weight format runs on").in("TFLOP/s").from_hardware(),
   real("hbm_tb_per_s", 1e-6, 1e12, "Memory bandwidth").in("TB/s").from_hardware(),
   real("hbm_gb", 1e-6, 1e12, "Memory capacity").in("GB").from_hardware().mark(kFreeOfBaseline),

@@ -12,6 +12,10 @@ struct KeyFile {
   Row row;
   std::string description;
   std::array<double, kRoofs.size()> roof_tflops{kUnknown, kUnknown, kUnknown};
+  // Of a Hugging Face config.json.
+  bool is_config = false;
+  std::vector<std::string> warnings;
+  std::optional<double> checkpoint_bytes;
 };
 
 /// `allowed` says which keys may appear; `with_roofs` admits bf16_tflops and its like. `description` and `source`

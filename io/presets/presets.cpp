@@ -1,5 +1,7 @@
 #include "io/presets/presets.hpp"
 
+#include "io/models/checkpoint.hpp"
+#include "io/models/model_config.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
 
@@ -53,8 +55,16 @@ std::string preset_or_file(Field key, const std::string& value) {
 KeyFile load_model(const std::string& value) {
   const std::string text = preset_or_file("model", value);
   if (!trim(text).starts_with('{')) return parse_key_file(text, value, Trait::kOfModel, false);
-  KeyFile model;
-  model.row = located(value, [&] { return read_model_config(text); });
+  std::error_code ignored;
+  const fs::path path = fs::is_directory(value, ignored) ? fs::path(value) / "config.json" : fs::path(value);
+  // NAME_config.json has NAME_hf_quant_config.json beside it.
+  constexpr std::string_view kConfig = "config.json";
+  const std::string name = path.string();
+  const fs::path beside =
+      name.ends_with(kConfig) ? name.substr(0, name.size() - kConfig.size()) + "hf_quant_config.json" : "";
+  const Buffer quantization = fs::exists(beside, ignored) ? read_text(beside, kSmallFileBytes) : Buffer();
+  KeyFile model = located(value, [&] { return read_model_config(text, quantization.view()); });
+  if (path.filename() == kConfig) model.checkpoint_bytes = checkpoint_bytes(path.parent_path());
   return model;
 }
 

@@ -26,8 +26,6 @@ std::string preset_or_file(Field key, const std::string& value);
 /// A preset, a TOML file, or a Hugging Face config.json or its folder.
 KeyFile load_model(const std::string& value);
 KeyFile load_hardware(const std::string& value);
-/// The keys that a Hugging Face config shows. What it does not show is left missing.
-Row read_model_config(std::string_view json);
 
 /// The one-line description of any preset.
 std::string describe(const Preset& preset);

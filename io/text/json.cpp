@@ -21,10 +21,12 @@ Json parse_json(std::string_view text) {
     if (event == Json::parse_event_t::key && !open.back().insert(value.get<std::string>()).second) {
       refuse("the key {} appears twice in one object", quote(value.get<std::string>()));
     }
-    return true;
+    return event != Json::parse_event_t::object_end && event != Json::parse_event_t::value;
   };
   try {
-    return Json::parse(text, check, true, true);
+    // The first pass keeps nothing, because with a callback the library takes quadratic time over many objects.
+    [[maybe_unused]] const Json checked = Json::parse(text, check, true, true);
+    return Json::parse(text, nullptr, true, true);
   } catch (const Json::exception& error) {
     refuse_json(error);
   }

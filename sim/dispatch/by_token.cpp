@@ -19,13 +19,16 @@ TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const Layout& layout)
 }
 
 void TokenDispatcher::add(int gpu, std::span<const Counts> counts, Counts* slot_rows) const {
-  for (int expert = 0; expert < std::ssize(counts); ++expert)
+  for (int expert = 0; expert < layout_->experts(); ++expert)
     add_row(slot_rows[slot_for(expert, gpu)], counts[expert]);
 }
 
 void TokenDispatcher::add(const TokenRun& run, int top_k, std::span<int32_t> slot_visits) const {
+  const int experts = layout_->experts();  // picks beyond these are of experts that cost nothing
   if (rule_->by_source != nullptr) {
-    for (const int32_t expert : run.picks) ++slot_visits[slot_for(expert, run.gpu)];
+    for (const int32_t expert : run.picks) {
+      if (expert < experts) ++slot_visits[slot_for(expert, run.gpu)];
+    }
     return;
   }
   const int32_t* first = layout_->first_copy.data();
@@ -33,7 +36,8 @@ void TokenDispatcher::add(const TokenRun& run, int top_k, std::span<int32_t> slo
   for (size_t at = 0; at < run.picks.size(); at += top_k) {
     const uint64_t turn = rule_->turn(run.gpu, token++);
     for (const int32_t expert : run.picks.subspan(at, top_k)) {
-      ++slot_visits[layout_->copies[first[expert] + turn % (first[expert + 1] - first[expert])]];
+      if (expert < experts)
+        ++slot_visits[layout_->copies[first[expert] + turn % (first[expert + 1] - first[expert])]];
     }
   }
 }

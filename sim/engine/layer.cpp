@@ -37,9 +37,9 @@ void Layer::describe_popularity(StageSamples& samples) const {
   const int experts = stage_->router.experts;
   for (int expert = 0; expert < experts; ++expert) {
     const auto copies = static_cast<double>(plan_->layout.copies_of(expert).size());
-    samples.popularity[layer_ * experts + expert] = stage_->routing->is_forced()
-                                                        ? copies * stage_->router.top_k / stage_->cluster.slots
-                                                        : traffic_.base_popularity()[expert];
+    samples.popularity[layer_ * experts + expert] =
+        stage_->routing->is_forced() ? copies * stage_->visits_per_token() / stage_->cluster.slots
+                                     : traffic_.base_popularity()[expert];
   }
 }
 
@@ -73,7 +73,7 @@ std::span<const int32_t> Layer::draw_slots(std::span<const int64_t> steps, std::
   if (std::ssize(rows) < layout.rows()) rows.resize(layout.rows());
 
   if (stage_->routing->source == Source::kEven) {
-    const int visits = stage_->batches[layer_].tokens * stage_->router.top_k;
+    const int visits = stage_->even_visits(stage_->batches[layer_]);
     const int size = layout.cluster.slots_per_gpu();
     for (int slot = 0; slot < slots; ++slot) rows[slot].fill(visits / size + (slot % size < visits % size ? 1 : 0));
     return own_rows_;

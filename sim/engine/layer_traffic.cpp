@@ -7,6 +7,15 @@
 #include "sim/routing/fit.hpp"
 
 namespace moecarlo {
+namespace {
+
+/// Tokens pick slots, and the experts that cost nothing keep their share of the picks.
+Router slot_router(const Stage& stage) {
+  const double choices = static_cast<double>(stage.cluster.slots) * stage.choices().experts / stage.router.experts;
+  return {static_cast<int>(std::lround(choices)), stage.router.top_k};
+}
+
+}  // namespace
 
 LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, Detail needed, const Traffic* recorded)
     : scenario_(&scenario),
@@ -15,8 +24,7 @@ LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, Detai
       place_(StreamKey{}.then(stage).then(layer)),
       key_(StreamKey::of(scenario.seed, recorded != nullptr ? Purpose::kPlanning : Purpose::kRouting)
                .then(static_cast<int64_t>(place_.value))),
-      router_(stage_->routing->source == Source::kSlots ? Router{stage_->cluster.slots, stage_->router.top_k}
-                                                        : stage_->router.simplified()),
+      router_(stage_->routing->source == Source::kSlots ? slot_router(*stage_) : stage_->choices().simplified()),
       demand_{stage_->cluster.gpus, stage_->batches[layer], scenario.request_correlation},
       kind_(scenario.sampler != nullptr ? scenario.sampler : &automatic_sampler(router_, demand_, needed)) {
   const bool served = recorded == nullptr;

@@ -49,6 +49,7 @@ Planner::View Planner::look(int64_t number) {
   if (!samples) {
     const auto loads = other_traffic ? stage_->plan_traffic->counts_of(layer_) : served_->base_loads();
     view.loads = current ? served_->popularity_at(now) : std::vector(loads.begin(), loads.end());
+    if (!stage_->routing->is_forced()) view.loads.resize(stage_->router.experts);  // without the zero experts
     return view;
   }
 

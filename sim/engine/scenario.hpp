@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -15,6 +16,7 @@ enum class Record : uint8_t { kMaxima, kGpus, kSlots };
 /// MoE layers of one shape: the main model's, or the drafter's.
 struct Stage {
   Router router;
+  int zero_experts = 0;  ///< further choices of the router, which take no slot and no time
   Cluster cluster;
   std::vector<int32_t> layer_numbers;
   std::vector<Batch> batches;  ///< by layer; a layer may have no tokens
@@ -24,6 +26,18 @@ struct Stage {
   std::shared_ptr<const Traffic> plan_traffic;
   std::shared_ptr<const std::vector<Placement>> given_placements;  ///< by layer
 
+  /// What tokens pick from. The experts that cost nothing come last.
+  [[nodiscard]] Router choices() const {
+    return {router.experts + zero_experts, router.top_k, router.groups, router.groups_kept};
+  }
+  /// A token's visits to slots, if it picks evenly.
+  [[nodiscard]] double visits_per_token() const {
+    return static_cast<double>(router.top_k) * router.experts / choices().experts;
+  }
+  /// One GPU's, rounded.
+  [[nodiscard]] int even_visits(const Batch& batch) const {
+    return static_cast<int>(std::llround(batch.tokens * visits_per_token()));
+  }
   [[nodiscard]] int layers() const { return static_cast<int>(batches.size()); }
 };
 

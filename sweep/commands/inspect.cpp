@@ -26,9 +26,11 @@ struct Facts {
   void add_text(const std::string& name, std::string_view text) { add(name, Type::kText, intern(text)); }
 };
 
-Facts model_facts(const Row& model) {
+Facts model_facts(const ModelAlone& model) {
   Facts facts(1, "model");
-  for (const Field key : fields_with(Trait::kOfModel)) facts.add(key, model[key]);
+  for (const Field key : fields_with(Trait::kOfModel)) facts.add(key, model.keys[key]);
+  facts.add("billion_parameters", Type::kReal, model.size.parameters / 1e9);
+  facts.add("weight_gb", Type::kReal, model.size.bytes / kBytesPerGb);
   return facts;
 }
 

@@ -12,7 +12,7 @@ Answer keys_command(const Request& /*request*/, Inputs& inputs) {
     return field->role == Role::kSampling ? "key" : field->role == Role::kTime ? "time key" : "result";
   });
   add("units", [](Field field) { return std::string(field->units); });
-  add("default", [](Field field) { return fmt::format("{}{}", field->initial, field->usually); });
+  add("default", [](Field field) { return fmt::format("{}{}", field->usually, field->initial); });
   add("allowed", [](Field field) { return field->role == Role::kResult ? "" : allowed_values(field); });
   add("meaning", [](Field field) { return std::string(field->help); });
   table.show({"name", "role", "meaning"});

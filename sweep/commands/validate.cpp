@@ -99,10 +99,10 @@ class Validator {
     for (const auto& [tokens, experts, mb] : {std::tuple(1, "6", "113"), std::tuple(256, "377", "27.7")}) {
       const Point point = at(fmt::format("ep=1 tokens_per_request=1 requests_per_gpu={}", tokens));
       check(fmt::format("experts touched by {}", counted(tokens, "token")), experts,
-            experts_touched(point.spec.scenario.main().router, tokens));
+            experts_touched(point.spec.scenario.main(), tokens));
       check(fmt::format("weights per token and layer at {}, MB", counted(tokens, "token")), mb,
-            experts_touched(point.spec.scenario.main().router, tokens) * point.spec.model.expert().weight_bytes /
-                tokens / 1e6);
+            experts_touched(point.spec.scenario.main(), tokens) * point.spec.model.expert().weight_bytes / tokens /
+                1e6);
     }
     const Point whole = at("ep=1 redundant_slots=0");
     check("routed experts of one layer, GB", "7.2",

@@ -7,6 +7,7 @@
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
 #include "io/traffic/in_memory.hpp"
+#include "sweep/resolve/model.hpp"
 
 namespace moecarlo {
 namespace {
@@ -60,7 +61,11 @@ void Inputs::provide_traffic(const std::string& name, Traffic traffic) {
 
 const KeyFile& Inputs::model(const std::string& name) {
   if (!documents_.models.contains(name)) {
-    documents_.models[name] = load_model(name);
+    const KeyFile& model = documents_.models[name] = load_model(name);
+    for (const std::string& warning : model.warnings)
+      remember(Note::Kind::kWarning, "config_not_understood", fmt::format("{}: {}", printable(name), warning));
+    if (const auto note = compare_with_checkpoint(model))
+      remember(note->kind, note->code, fmt::format("{}: {}", printable(name), note->text));
     digest("model", name);
   }
   return documents_.models[name];
@@ -131,7 +136,7 @@ LoadedTraffic Inputs::traffic(const Row& row, Field key) {
   const std::scoped_lock lock(mutex_);
   const std::string& path = row.text(key);
   const bool served = key == "traffic";
-  const TrafficHints hints{whole_or_zero(row, "experts"),
+  const TrafficHints hints{row.has("experts") ? row.whole("experts") + whole_or_zero(row, "zero_experts") : 0,
                            whole_or_zero(row, "top_k"),
                            whole_or_zero(row, "layers"),
                            whole_or_zero(row, "drafter_layers"),
@@ -141,11 +146,15 @@ LoadedTraffic Inputs::traffic(const Row& row, Field key) {
   for (auto [entry, end] = traffic_.equal_range(path); entry != end; ++entry) {
     if (serves(entry->second.first, entry->second.second, hints)) return entry->second.second;
   }
-  LoadedTraffic loaded = located(key->name, [&] {
-    const auto provided = provided_.find(path);
-    return provided != provided_.end() ? traffic_from_memory(provided->second, hints)
-                                       : load_within_memory(path, hints);
-  });
+  LoadedTraffic loaded =
+      located(whole_or_zero(row, "zero_experts") > 0
+                  ? fmt::format("{}, which must count zero_experts as the last experts", key->name)
+                  : std::string(key->name),
+              [&] {
+                const auto provided = provided_.find(path);
+                return provided != provided_.end() ? traffic_from_memory(provided->second, hints)
+                                                   : load_within_memory(path, hints);
+              });
   describe(path, loaded);
   traffic_.emplace(path, std::pair(hints, loaded));
   return loaded;

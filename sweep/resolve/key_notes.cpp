@@ -31,6 +31,8 @@ std::string missing_sizes(const PointRow& point) { return missing_among(point.ro
 
 std::string missing_rates(const PointRow& point) { return missing_among(point.row, Trait::kOfFabric); }
 
+std::string missing_backbone(const PointRow& point) { return missing_among(point.row, Trait::kOfBackbone); }
+
 void note_keys(const PointRow& point, Notes& notes) {
   note_routing_keys(point, notes);
   if (const std::string missing = missing_sizes(point); !missing.empty())

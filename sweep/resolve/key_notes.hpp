@@ -10,5 +10,7 @@ void note_keys(const PointRow& point, Notes& notes);
 std::string missing_sizes(const PointRow& point);
 /// The same for the keys of the GPUs' connections.
 std::string missing_rates(const PointRow& point);
+/// And for those of the model outside routed experts.
+std::string missing_backbone(const PointRow& point);
 
 }  // namespace moecarlo

@@ -35,7 +35,8 @@ void check_stage(const Row& row, Field experts, Field top_k, Field layers) {
   at_most(slots, kMaxSlots, "the slot total, from experts, ep and the redundancy keys,");
   at_most(tokens * row[top_k] + slots * (row["row_padding"] - 1), INT32_MAX,
           "the rows of a layer-step, ep x tokens_per_gpu x top_k with padding,");
-  const double picked = row.text("routing") == "uniform_slots" ? slots : row[experts];
+  const double picked =
+      (row.text("routing") == "uniform_slots" ? slots : row[experts]) * (1 + row["zero_experts"] / row[experts]);
   at_most(row[layers] * picked * row[top_k], kMaxTreeCells,
           fmt::format("{} x {} x {}", layers->name, experts->name, top_k->name));
   const bool by_slot = row.text("record") == "slots";
@@ -65,6 +66,9 @@ void check_nodes(const Row& row) {
 
 void check_router(const Row& row) {
   not_above(row, "top_k", "experts");
+  at_most(row["experts"] + row["zero_experts"], kMaxExperts, "experts + zero_experts");
+  if (row["zero_experts"] > 0 && row["groups"] > 1)
+    refuse("zero_experts = {} cannot go with groups = {}; give groups = 1", row["zero_experts"], row["groups"]);
   not_above(row, "groups_kept", "groups");
   const Router router = router_of(row);
   if (router.experts % router.groups != 0) {

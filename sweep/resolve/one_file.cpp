@@ -1,5 +1,6 @@
 #include "sweep/resolve/one_file.hpp"
 
+#include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/sampling_keys.hpp"
 
@@ -15,7 +16,7 @@ Row shape_with(Row keys, Field file_key, const std::string& path, Inputs& inputs
 
 }  // namespace
 
-Row read_model_alone(const std::string& path, const Row& keys, Inputs& inputs) {
+ModelAlone read_model_alone(const std::string& path, const Row& keys, Inputs& inputs) {
   Row row = shape_with(keys, "model", path, inputs);
   fill_from(row, inputs.model(row.text("model")).row, Role::kTime);
   for (const Field key : std::initializer_list<Field>{"layers", "experts", "top_k", "hidden", "expert_width",
@@ -24,7 +25,13 @@ Row read_model_alone(const std::string& path, const Row& keys, Inputs& inputs) {
       inputs.notes().warn("model_lacks_key",
                           fmt::format("the file does not show {}; give {}", key->name, flag_of(key)));
   }
-  return row;
+  Row completed = row;
+  complete_backbone(completed);
+  if (const std::string missing = missing_backbone({completed, {}, "", 0}); !missing.empty())
+    inputs.notes().note(
+        "model_lacks_key",
+        fmt::format("time_model = kernels would also need {}, which the file does not show", missing));
+  return {row, size_of_model(row)};
 }
 
 PlacementAlone read_placement_alone(const std::string& path, const Row& keys, Inputs& inputs) {

@@ -2,12 +2,16 @@
 
 #include "io/keys/settings.hpp"
 #include "sweep/resolve/inputs.hpp"
+#include "sweep/resolve/model.hpp"
 
 // One file read under some keys, which need not be enough for a point.
 namespace moecarlo {
 
-/// The keys that a model file gives, under those that were given.
-Row read_model_alone(const std::string& path, const Row& keys, Inputs& inputs);
+struct ModelAlone {
+  Row keys;  ///< those that the file gives, under those that were given
+  WeightSize size;
+};
+ModelAlone read_model_alone(const std::string& path, const Row& keys, Inputs& inputs);
 
 struct PlacementAlone {
   const PlacementFile* file = nullptr;

@@ -162,7 +162,7 @@ void resolve_shape(PointRow& point, Inputs& inputs) {
     if (!row.has(key) || (row.has("experts") && row.has("top_k") && row.has("layers") && row.has("dense_layers")))
       continue;
     const LoadedTraffic loaded = inputs.traffic(row, key);
-    row.fill("experts", loaded.traffic->experts);
+    row.fill("experts", std::max(1, loaded.traffic->experts - whole_or_zero(row, "zero_experts")));
     row.fill("layers", loaded.traffic->layers);
     row.fill("dense_layers", intern(loaded.dense_layers));
     if (loaded.traffic->top_k > 0) row.fill("top_k", loaded.traffic->top_k);
@@ -187,6 +187,8 @@ void resolve_sampling(PointRow& point, Inputs& inputs, bool read_files) {
   require(row, "top_k", row.has("traffic") ? " or --model, since counts do not show it" : " or --model");
   require(row, "ep", ", the number of GPUs in the group");
   if (row.has("model") && !row.has("layers")) {
+    if (const KeyFile& model = inputs.model(row.text("model")); model.is_config)
+      require(row, "layers", " and --dense-layers, since the config does not show which layers are MoE");
     inputs.remember(Note::Kind::kWarning, "no_layers",
                     fmt::format("{} gives no layers, so one is sampled; set layers", printable(row.text("model"))));
   }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "sim/engine/engine.hpp"
+#include "sweep/resolve/model.hpp"
 
 namespace moecarlo {
 namespace {
@@ -15,7 +16,10 @@ Cluster cluster_of(const Row& row, Field experts) {
 Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
   Stage stage = main;
   const Router own{row.whole("drafter_experts"), row.whole("drafter_top_k")};
-  if (own.experts != main.router.experts || own.top_k != main.router.top_k) stage.router = own;
+  if (own.experts != main.router.experts || own.top_k != main.router.top_k) {
+    stage.router = own;
+    stage.zero_experts = 0;
+  }
   stage.cluster = cluster_of(row, "drafter_experts");
   stage.layer_numbers.resize(row.whole("drafter_layers"));
   std::iota(stage.layer_numbers.begin(), stage.layer_numbers.end(), first_layer);
@@ -26,16 +30,6 @@ Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
     stage.placement = &find_named(placement_policies(), "eplb");
   }
   return stage;
-}
-
-Model model_of(const Row& row) {
-  Model model;
-  model.hidden = row.find("hidden");
-  model.expert_width = row.find("expert_width");
-  if (row.has("weight_format")) model.weight_format = find_named(kWeightFormats, row.text("weight_format"));
-  model.kv_bytes_per_token = row.find("kv_bytes_per_token");
-  model.visit_bytes = row.find("visit_bytes");
-  return model;
 }
 
 Hardware hardware_of(const Row& row) {
@@ -79,6 +73,7 @@ Scenario outline_scenario(const Row& row) {
   const Batch batch{row.whole("tokens_per_gpu"), row.whole("requests_per_gpu")};
   Stage main;
   main.router = router_of(row);
+  main.zero_experts = row.whole("zero_experts");
   main.cluster = cluster_of(row, "experts");
   main.layer_numbers = numbers.moe;
   main.batches.assign(numbers.moe.size(), batch);

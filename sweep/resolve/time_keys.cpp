@@ -24,6 +24,26 @@ void resolve_roof(Row& row, const KeyFile& hardware, Notes& notes) {
   }
 }
 
+void fill_from_model(PointRow& point, const Row& model, Notes& notes) {
+  Row& row = point.row;
+  if (row.has("kv_format") && model.has("kv_bytes_per_token") && !row.has("kv_bytes_per_token")) {
+    if (!model.has("kv_format"))
+      notes.assume("cache_format", "the model's kv_bytes_per_token is at BF16, since it gives no kv_format");
+    const CacheFormat& own = find_named(kCacheFormats, model.has("kv_format") ? model.text("kv_format") : "bf16");
+    row["kv_bytes_per_token"] =
+        rescaled_cache(model["kv_bytes_per_token"], own, find_named(kCacheFormats, row.text("kv_format")));
+  }
+  fill_from(row, model, Role::kTime);
+}
+
+/// So that a point's id, and what is stored with it, hold only what decides it.
+void drop_kernel_keys(PointRow& point) {
+  for (const Field key : fields_of(Role::kTime)) {
+    if ((key->has(Trait::kKernelsOnly) || key->has(Trait::kOfBackbone)) && !point.was_given(key))
+      point.row.clear(key);
+  }
+}
+
 }  // namespace
 
 void resolve_time(PointRow& point, Inputs& inputs) {
@@ -45,8 +65,8 @@ void resolve_time(PointRow& point, Inputs& inputs) {
     row.fill("context", measured["context"]);
     row.fill("draft_acceptance", measured["draft_acceptance"]);
   }
+  if (row.has("model")) fill_from_model(point, inputs.model(row.text("model")).row, inputs.notes());
   fill_from(row, initial_values(), Role::kTime);
-  if (row.has("model")) fill_from(row, inputs.model(row.text("model")).row, Role::kTime);
   spell_as_preset(row, "hardware");
   const KeyFile& hardware = inputs.hardware(row.text("hardware"));
   fill_from(row, hardware.row, Role::kTime);
@@ -56,6 +76,7 @@ void resolve_time(PointRow& point, Inputs& inputs) {
   row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"]));
   row.fill("visit_bytes", usual_visit_bytes(row["hidden"]));
   row.fill("context", 0);
+  drop_kernel_keys(point);
   if (row.has("rest_ms") || row.has("rest_ms_per_request")) {
     row.fill("rest_ms", 0);
     row.fill("rest_ms_per_request", 0);

@@ -23,9 +23,10 @@ void list_operating_point(const Spec& spec, Row& row) {
 void list_uniform_estimates(const Scenario& scenario, Row& row) {
   const Stage& main = scenario.main();
   const Batch& batch = scenario.batch();
-  row["experts_touched"] = experts_touched(main.router, static_cast<double>(scenario.gpus()) * batch.tokens);
-  row["estimated_max_over_mean"] = estimated_max_over_mean(main.cluster, main.router.top_k, batch.tokens,
-                                                           variance_factor(batch, scenario.request_correlation));
+  row["experts_touched"] = experts_touched(main, static_cast<double>(scenario.gpus()) * batch.tokens);
+  row["estimated_max_over_mean"] = estimated_max_over_mean(
+      main.cluster, main.router.top_k, batch.tokens * main.visits_per_token() / main.router.top_k,
+      variance_factor(batch, scenario.request_correlation));
 }
 
 void list_memory(const Memory& memory, Row& row) {

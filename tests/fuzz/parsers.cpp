@@ -2,6 +2,7 @@
 // but a result or an InputError is a fault.
 #include "io/containers/containers.hpp"
 #include "io/containers/pickle.hpp"
+#include "io/models/model_config.hpp"
 #include "io/placements/placements.hpp"
 #include "io/presets/measurements.hpp"
 #include "io/presets/presets.hpp"

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "analysis/cost/attention.hpp"
+
+namespace moecarlo {
+
+/// From text such as "18 grouped heads=64 kv_heads=8 key_width=64 value_width=64; 18 grouped ... window=128". Lines
+/// part blocks as semicolons do.
+std::vector<AttentionBlock> parse_attention(std::string_view text);
+/// The inverse.
+std::string format_attention(std::span<const AttentionBlock> blocks);
+
+/// Whether a block has every size that its kind needs, and none that is unknown.
+bool is_complete(const AttentionBlock& block);
+
+}  // namespace moecarlo
