@@ -3,8 +3,8 @@ add_library(moecarlo_options INTERFACE)
 target_compile_features(moecarlo_options INTERFACE cxx_std_20)
 target_include_directories(moecarlo_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(moecarlo_options INTERFACE MOECARLO_VERSION="${PROJECT_VERSION}")
-# Fused multiply-adds would make results depend on the instruction set.
-target_compile_options(moecarlo_options INTERFACE -ffp-contract=off -Wall -Wextra
+# Fused multiply-adds would make results depend on the instruction set, and errno keeps square roots out of vectors.
+target_compile_options(moecarlo_options INTERFACE -ffp-contract=off -fno-math-errno -Wall -Wextra
                        $<$<BOOL:${MOECARLO_WERROR}>:-Werror>
                        # A project that fetches this one may set no build type, and sampling is the whole job.
                        $<$<CONFIG:>:-O3>)

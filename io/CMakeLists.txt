@@ -7,8 +7,8 @@ endif()
 
 # The presets are compiled in, so that they work wherever the program is installed or moved.
 set(preset_rows "")
-set(kinds model hardware baseline)
-set(folders models hardware baselines)
+set(kinds model hardware baseline kernels)
+set(folders models hardware baselines kernels)
 foreach(kind folder IN ZIP_LISTS kinds folders)
   file(GLOB files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/configs/${folder}/*.toml
        ${PROJECT_SOURCE_DIR}/configs/${folder}/*.csv)

@@ -1,60 +1,97 @@
 #pragma once
 
+#include "analysis/cost/kernel_constants.hpp"
 #include "analysis/cost/model.hpp"
-#include "sim/shape.hpp"
+#include "sim/engine/scenario.hpp"
 
 // Dispatch and combine: the tokens' way to their experts' GPUs and back.
 namespace moecarlo {
 
-enum class ExchangeMode : uint8_t { kAuto, kNone, kSerial, kOverlapped };
+enum class ExchangeMode : uint8_t { kAuto, kNone, kSerial, kOverlapped, kFused };
 
 struct ExchangeOptions {
   ExchangeMode mode = ExchangeMode::kAuto;
+  bool by_kernels = false;       ///< or else by the roofline, which has constants of its own inside a domain
+  bool sends_each_pick = false;  ///< in decode, even where two picks are on one GPU
 
-  /// Whether the exchange is taken to cost nothing.
+  /// Whether the exchange has no time of its own.
   [[nodiscard]] bool is_hidden(const Fabric& fabric, int gpus) const {
-    return mode == ExchangeMode::kNone || (mode == ExchangeMode::kAuto && fabric.share_beyond(gpus) == 0);
+    if (mode == ExchangeMode::kAuto) return !by_kernels && fabric.share_beyond(gpus) == 0;
+    return mode == ExchangeMode::kNone || mode == ExchangeMode::kFused;
   }
 };
 
-/// The GPUs that a token's picks lie on, on average.
-inline double destination_gpus(const Router& router, int gpus) {
-  const double elsewhere = router.experts - static_cast<double>(router.experts) / gpus;
-  double missed = 1;
-  for (int pick = 0; pick < router.top_k; ++pick)
-    missed *= std::max(0.0, elsewhere - pick) / (router.experts - pick);
-  return std::min<double>(router.top_k, gpus * (1 - missed));
+/// A visit's activations go out as the experts take them, which for 4-bit weights on another roof is that roof's
+/// format, and come back in BF16.
+inline double exchanged_bytes(double hidden, const WeightFormat& format) {
+  const WeightFormat& sent = format.roof == kFp4Roof ? format : format.roof == kFp8Roof ? kFp8 : kBf16;
+  return hidden * (sent.bytes() + kBf16.bytes());
 }
+
+/// Of the equal parts that the experts are divided into, such as GPUs, those that a token's picks lie on, on
+/// average.
+inline double parts_reached(const Stage& stage, double parts) {
+  const Router choices = stage.choices();
+  const double elsewhere = choices.experts - stage.router.experts / parts;
+  double missed = 1;
+  for (int pick = 0; pick < choices.top_k; ++pick)
+    missed *= std::max(0.0, elsewhere - pick) / (choices.experts - pick);
+  return std::min(stage.visits_per_token(), parts * (1 - missed));
+}
+
+/// The copies of a token that cross the scale-up link and the network.
+struct TokenCopies {
+  double link = 0;
+  double network = 0;
+
+  static TokenCopies of(const Stage& stage, Phase phase, double beyond, const ExchangeOptions& options) {
+    const double gpus = parts_reached(stage, stage.cluster.gpus);
+    const double picks = stage.visits_per_token();
+    if (beyond == 0) return {phase == Phase::kDecode && options.sends_each_pick ? picks : gpus, 0};
+    // Low-latency kernels send every pick straight to its GPU.
+    if (phase == Phase::kDecode) return {picks * (1 - beyond), picks * beyond};
+    // Prefill's send a token once to each node, which passes it on. A group limit bounds the nodes too.
+    const Router& router = stage.router;
+    const double nodes = 1 / (1 - beyond);
+    const double most_nodes = router.groups_kept * std::max(1.0, nodes / router.groups);
+    return {gpus, beyond * smaller(most_nodes, parts_reached(stage, nodes))};
+  }
+};
 
 /// What dispatch and combine together add to one layer-step. The default adds nothing.
 struct ExchangePrice {
   double latency_ms = 0;
-  double ms_per_visit = 0;  ///< of the busiest GPU
-  bool overlapped = false;
+  double ms_per_visit = 0;        ///< of the busiest GPU
+  bool overlapped = false;        ///< the layer's experts hide it
+  double cover_ms_per_visit = 0;  ///< other work that then hides it too, for each visit to the mean GPU
 
-  static ExchangePrice of(const Router& router, int gpus, double visit_bytes, const Fabric& fabric,
-                          const ExchangeOptions& options) {
-    // Least squares on relative error. The first three fit the GB200 NVL72 table of TensorRT-LLM's tech blog 18;
-    // the last then fits DeepEP's low-latency table on H800 at EP16 to EP256, where the NIC runs at its nominal
-    // rate. tests/analysis/exchange_test.cpp holds both tables.
+  static ExchangePrice of(const Stage& stage, Phase phase, double visit_bytes, const Fabric& fabric,
+                          const ExchangeOptions& options, const KernelConstants& constants,
+                          ServingFactors factors) {
+    // The roofline's, inside a domain: least squares on relative error over the GB200 NVL72 table of TensorRT-LLM's
+    // tech blog 18, which tests/analysis/exchange_test.cpp holds.
     constexpr double kLatencyUs = 40.9;
     constexpr double kLatencyUsPerDoubling = 0.91;
     constexpr double kLinkEfficiency = 0.693;
-    constexpr double kNetworkLatencyUs = 85.6;
 
+    const int gpus = stage.cluster.gpus;
     if (gpus == 1 || options.is_hidden(fabric, gpus)) return {};
     const double beyond = fabric.share_beyond(gpus);
-    const double link_ms = (1 - beyond) * fabric.link_ms_per_byte() / kLinkEfficiency;
-    const double network_ms = beyond == 0 ? 0 : beyond * fabric.nic_ms_per_byte();
-    return {
-        (kLatencyUs + kLatencyUsPerDoubling * std::log2(gpus) + (beyond == 0 ? 0 : kNetworkLatencyUs)) / kUsPerMs,
-        visit_bytes * destination_gpus(router, gpus) / router.top_k * larger(link_ms, network_ms),
-        options.mode == ExchangeMode::kOverlapped};
+    const bool own_fit = beyond == 0 && !options.by_kernels;
+    const double floor_us = own_fit ? kLatencyUs + kLatencyUsPerDoubling * std::log2(gpus)
+                                    : constants.exchange_floor + (beyond == 0 ? 0 : constants.network_floor);
+    const TokenCopies copies = TokenCopies::of(stage, phase, beyond, options);
+    const double link_ms =
+        copies.link * fabric.link_ms_per_byte() / (own_fit ? kLinkEfficiency : constants.link_eff);
+    const double network_ms = beyond == 0 ? 0 : copies.network * fabric.nic_ms_per_byte() / constants.nic_eff;
+    return {factors.floor * floor_us / kUsPerMs,
+            factors.work * visit_bytes / stage.visits_per_token() * larger(link_ms, network_ms),
+            options.mode == ExchangeMode::kOverlapped};
   }
 
-  [[nodiscard]] double ms(double max_visits, double layer_ms) const {
+  [[nodiscard]] double ms(double max_visits, double mean_visits, double layer_ms) const {
     const double whole = max_visits > 0 ? latency_ms + max_visits * ms_per_visit : 0;
-    return overlapped ? larger(0, whole - layer_ms) : whole;
+    return overlapped ? larger(0, whole - layer_ms - mean_visits * cover_ms_per_visit) : whole;
   }
 };
 

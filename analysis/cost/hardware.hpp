@@ -51,7 +51,21 @@ struct Hardware {
   double hbm_tb_per_s = 0;
   std::optional<double> hbm_gb;
   Fabric fabric;
+  // Only the kernel model has these.
+  std::array<std::optional<double>, kRoofs.size()> roof_tflops;
+  bool fp8_attention = true;  ///< its attention kernels compute on a quantised cache in FP8
+  bool is_measured = true;    ///< the kernels' constants come from GPUs of its maker
 
+  /// The roof that work meant for `wanted` runs on.
+  [[nodiscard]] int nearest_roof(int wanted) const {
+    while (wanted > kBf16Roof && !roof_tflops[wanted]) --wanted;
+    return wanted;
+  }
+  /// That roof's rate. Measured FP4 kernels are at most twice as fast as FP8 ones, whatever the datasheet says.
+  [[nodiscard]] double reachable_tflops(int wanted) const {
+    const double peak = or_unknown(roof_tflops[nearest_roof(wanted)]);
+    return wanted == kFp4Roof ? std::fmin(peak, 2 * or_unknown(roof_tflops[kFp8Roof])) : peak;
+  }
   [[nodiscard]] Roof roof() const { return {or_unknown(peak_tflops), hbm_tb_per_s}; }
 };
 

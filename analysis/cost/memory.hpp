@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/cost/model.hpp"
+#include "analysis/cost/backbone.hpp"
 #include "sim/engine/scenario.hpp"
 
 namespace moecarlo {
@@ -9,9 +9,11 @@ struct MemoryOptions {
   std::optional<double> reserved_gb;
 };
 
-inline double usual_reserved_gb(double hbm_gb) {
-  constexpr double kPercent = 15;
-  return hbm_gb * kPercent / 100;
+/// Under the roofline the reserve also stands for the weights outside routed experts.
+inline double usual_reserved_gb(double hbm_gb, bool counts_dense_weights) {
+  constexpr double kRuntimePercent = 10;
+  constexpr double kWithWeightsPercent = 15;
+  return hbm_gb * (counts_dense_weights ? kRuntimePercent : kWithWeightsPercent) / 100;
 }
 
 /// One GPU's memory, in units of 1e9 bytes.
@@ -22,6 +24,9 @@ struct Memory {
   double drafter_weight_gb = 0;
   double kv_gb_per_request = 0;  ///< 0 if the cache is left out
   double requests = 0;
+  // Only for a model with a backbone.
+  std::optional<double> dense_weight_gb = {};
+  std::optional<double> state_gb_per_request = {};
 
   /// A `context` of 0 leaves the KV cache out.
   static Memory of(const Scenario& scenario, const Model& model, const Hardware& hardware, double context,
@@ -29,30 +34,46 @@ struct Memory {
     const auto weight_gb = [&](const Stage& stage) {
       return stage.layers() * stage.cluster.slots_per_gpu() * model.expert().weight_bytes / kBytesPerGb;
     };
-    return {or_unknown(hardware.hbm_gb),
-            or_unknown(options.reserved_gb),
-            weight_gb(scenario.main()),
-            scenario.has_drafter() ? weight_gb(scenario.stages.back()) : 0,
-            context > 0 ? context * or_unknown(model.kv_bytes_per_token) / kBytesPerGb : 0,
-            static_cast<double>(scenario.batch().requests)};
+    Memory memory{or_unknown(hardware.hbm_gb),
+                  or_unknown(options.reserved_gb),
+                  weight_gb(scenario.main()),
+                  scenario.has_drafter() ? weight_gb(scenario.stages.back()) : 0,
+                  context > 0 ? context * or_unknown(model.kv_bytes_per_token) / kBytesPerGb : 0,
+                  static_cast<double>(scenario.batch().requests)};
+    if (!model.backbone) return memory;
+    const auto routed = [](const Stage& stage) {
+      return RoutedLayers{static_cast<double>(stage.layers()), static_cast<double>(stage.router.experts)};
+    };
+    double bytes = backbone_size(model, *model.backbone, routed(scenario.main())).bytes;
+    if (scenario.has_drafter())
+      bytes += drafter_backbone_size(model, *model.backbone, routed(scenario.stages.back())).bytes;
+    memory.dense_weight_gb = bytes / kBytesPerGb;
+    memory.state_gb_per_request = state_bytes(*model.backbone, context) / kBytesPerGb;
+    return memory;
   }
 
   [[nodiscard]] double kv_gb() const { return kv_gb_per_request * requests; }
+  [[nodiscard]] double state_gb() const { return or_unknown(state_gb_per_request) * requests; }
+  [[nodiscard]] double gb_per_request() const { return kv_gb_per_request + state_gb_per_request.value_or(0); }
   /// What is left for the requests.
-  [[nodiscard]] double free_gb() const { return capacity_gb - reserved_gb - expert_weight_gb - drafter_weight_gb; }
+  [[nodiscard]] double free_gb() const {
+    return capacity_gb - reserved_gb - expert_weight_gb - drafter_weight_gb - dense_weight_gb.value_or(0);
+  }
   /// With an unknown cache, the least that is needed.
-  [[nodiscard]] double needed_gb() const { return capacity_gb - free_gb() + std::fmax(0.0, kv_gb()); }
+  [[nodiscard]] double needed_gb() const {
+    return capacity_gb - free_gb() + std::fmax(0.0, gb_per_request() * requests);
+  }
 
   /// Unknown if the weights fit and the cache is left out.
   [[nodiscard]] double max_requests() const {
     if (free_gb() < 0) return 0;
-    return kv_gb_per_request > 0 ? std::floor(free_gb() / kv_gb_per_request) : kUnknown;
+    return gb_per_request() > 0 ? std::floor(free_gb() / gb_per_request()) : kUnknown;
   }
   /// Nothing if that depends on a size that is not known.
   [[nodiscard]] std::optional<bool> fits() const {
     if (free_gb() < 0) return false;
-    if (!is_known(free_gb() + kv_gb_per_request)) return std::nullopt;
-    return kv_gb_per_request == 0 || requests <= max_requests();
+    if (!is_known(free_gb() + gb_per_request())) return std::nullopt;
+    return gb_per_request() == 0 || requests <= max_requests();
   }
 };
 

@@ -20,14 +20,14 @@ struct OperatingPoint {
     const Roof roof = spec.hardware.roof();
     const double slots = main.cluster.slots_per_gpu();
     OperatingPoint point;
-    point.tokens_per_slot = spec.scenario.batch().tokens * main.visits_per_token() / slots;
+    point.tokens_per_slot = spec.scenario.first_layer_batch().tokens * main.visits_per_token() / slots;
     point.intensity = expert.intensity(point.tokens_per_slot);
     point.weight_only_intensity = expert.weight_only_intensity(point.tokens_per_slot);
     point.roof_tflops = roof.tflops_at(point.intensity);
     point.ridge = roof.ridge();
     point.ridge_tokens = expert.tokens_at(point.ridge);
-    point.ridge_requests_per_gpu =
-        point.ridge_tokens * slots / main.visits_per_token() / spec.serving.tokens_per_request;
+    point.ridge_requests_per_gpu = spec.scenario.passes * point.ridge_tokens * slots / main.visits_per_token() /
+                                   spec.serving.tokens_per_request;
     return point;
   }
 };

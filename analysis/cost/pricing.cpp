@@ -60,10 +60,17 @@ void price_layers(const StageSamples& samples, int gpus, const LayerPrice& price
     HWY_DYNAMIC_DISPATCH(price_gpus)(samples, gpus, price, prices);
     return;
   }
-  const auto& rows = samples.max_rows.empty() ? samples.max_visits : samples.max_rows;
-  for (size_t cell = 0; cell < cells; ++cell) {
-    prices.layer_ms[cell] = price.ms({samples.max_visits[cell], samples.max_active_slots[cell], rows[cell]});
+  for (size_t cell = 0; cell < cells; ++cell) prices.layer_ms[cell] = price.ms(gpu_load(samples, cell, gpus, -1));
+}
+
+GpuLoad gpu_load(const StageSamples& samples, size_t cell, int gpus, int gpu) {
+  if (gpu < 0) {
+    const auto& rows = samples.max_rows.empty() ? samples.max_visits : samples.max_rows;
+    return {samples.max_visits[cell], samples.max_active_slots[cell], rows[cell]};
   }
+  const size_t at = cell * gpus + gpu;
+  return {samples.gpu_visits[at], samples.gpu_active_slots[at],
+          (samples.gpu_rows.empty() ? samples.gpu_visits : samples.gpu_rows)[at]};
 }
 
 void sum_steps(int steps, std::span<StagePrices> stages) {

@@ -19,6 +19,9 @@ struct StagePrices {
 /// GPU had them all, which is an upper bound.
 void price_layers(const StageSamples& samples, int gpus, const LayerPrice& price, StagePrices& prices);
 
+/// One GPU's work in a layer-step. For `gpu` -1 it is the maxima together.
+GpuLoad gpu_load(const StageSamples& samples, size_t cell, int gpus, int gpu);
+
 /// Sets each stage's `expert_ms` to the sum over its layers and those of the later stages. So the main model's
 /// includes the drafter.
 void sum_steps(int steps, std::span<StagePrices> stages);

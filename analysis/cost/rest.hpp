@@ -27,7 +27,10 @@ struct MeasuredStep {
   double step_ms = 0;
 };
 
-using Rest = std::variant<UnknownRest, RestLine, BaselineRest, MeasuredStep>;
+/// The rest is priced kernel by kernel.
+struct KernelRest {};
+
+using Rest = std::variant<UnknownRest, RestLine, BaselineRest, MeasuredStep, KernelRest>;
 
 /// The rest at so many requests per GPU.
 struct Knot {

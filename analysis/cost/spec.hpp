@@ -8,12 +8,18 @@
 
 namespace moecarlo {
 
+enum class TimeModel : uint8_t { kRoofline, kKernels };
+
 /// How a model is served. Each part's options stand in the file that has its formula.
 struct Serving {
   Phase phase = Phase::kDecode;
   double tokens_per_request = 1;
   double draft_acceptance = 0;
-  double context = 0;  ///< 0 if it is left out
+  double context = 0;                      ///< 0 if it is left out
+  std::optional<double> attended_context;  ///< what attention is priced at, if that is known
+  TimeModel time_model = TimeModel::kRoofline;
+  KernelConstants constants;  ///< under the roofline, only the common ones
+  ServingFactors factors;
   LayerOptions layer;
   ExchangeOptions exchange;
   RebalanceOptions rebalancing;
@@ -28,6 +34,7 @@ struct Spec {
   Hardware hardware;
   Serving serving;
 
+  [[nodiscard]] bool uses_kernels() const { return serving.time_model == TimeModel::kKernels; }
   [[nodiscard]] Memory memory() const {
     return Memory::of(scenario, model, hardware, serving.context, serving.memory);
   }

@@ -13,19 +13,61 @@ double rest_ms(const Spec& spec, double moe_ms, std::span<const Knot> measured_r
   return measured != nullptr && measured->step_ms >= moe_ms ? measured->step_ms - moe_ms : kUnknown;
 }
 
-}  // namespace
-
-LayerPrice layer_price(const Spec& spec) {
-  return LayerPrice::of(spec.model.expert(), spec.hardware.roof(), spec.serving.layer);
+/// Of one pass through one layer.
+StagePrice single_price(const Spec& spec, const Stage& stage) {
+  const Serving& serving = spec.serving;
+  const bool fused = serving.exchange.mode == ExchangeMode::kFused;
+  return {!spec.uses_kernels() ? LayerPrice::of(spec.model.expert(), spec.hardware.roof(), serving.layer)
+          : fused              ? kernels_of(spec).fused_experts(spec.model)
+                               : kernels_of(spec).experts(spec.model),
+          ExchangePrice::of(stage, serving.phase, spec.model.expert().visit_bytes, spec.hardware.fabric,
+                            serving.exchange, serving.constants, serving.factors)};
 }
 
-std::vector<ExchangePrice> exchange_prices(const Spec& spec) {
-  std::vector<ExchangePrice> prices;
-  prices.reserve(spec.scenario.stages.size());
+void repeat(StagePrice& price, double count) {
+  price.experts = price.experts.times(count);
+  price.exchange.latency_ms *= count;
+  price.exchange.ms_per_visit *= count;
+}
+
+/// The samples are of the first pass, in each of the drafter's layers, so their mean is that pass. The later passes
+/// are small, and go in at their mean load as a fixed time.
+void make_draft_passes(const Spec& spec, StagePrice& price) {
+  const Stage& drafter = spec.scenario.stages.back();
+  const int requests = drafter.batches.front().requests;
+  const GpuLoad load = mean_load(spec.scenario, drafter, {requests, requests});
+  const double experts_ms = price.experts.ms(load);
+  const double exchange_ms =
+      price.exchange.latency_ms + static_cast<double>(load.visits) * price.exchange.ms_per_visit;
+  price.experts.latency_ms += later_draft_passes(spec) * experts_ms;
+  price.exchange.latency_ms += later_draft_passes(spec) * exchange_ms;
+  repeat(price, 1.0 / drafter.layers());
+}
+
+/// Under two-batch overlap, one half's exchange hides behind all the other half's work: its experts and, where they
+/// are known, its attention and MLPs, which are shared among the layers by their visits.
+void overlap_halves(const Spec& spec, std::vector<StagePrice>& prices) {
+  const BackboneTimes backbone = backbone_times(spec);
+  const double cover_ms = is_known(backbone.total_ms()) ? backbone.attention_ms + backbone.dense_ms : 0;
+  double visits = 0;
   for (const Stage& stage : spec.scenario.stages) {
-    prices.push_back(ExchangePrice::of(stage.router, stage.cluster.gpus, spec.model.expert().visit_bytes,
-                                       spec.hardware.fabric, spec.serving.exchange));
+    for (const Batch& batch : stage.batches) visits += stage.even_visits(batch);
   }
+  for (StagePrice& price : prices) {
+    repeat(price, spec.scenario.passes);
+    price.exchange.overlapped = true;
+    price.exchange.cover_ms_per_visit = cover_ms / std::max(1.0, visits);
+  }
+}
+
+}  // namespace
+
+std::vector<StagePrice> stage_prices(const Spec& spec) {
+  std::vector<StagePrice> prices;
+  prices.reserve(spec.scenario.stages.size());
+  for (const Stage& stage : spec.scenario.stages) prices.push_back(single_price(spec, stage));
+  if (drafts_in_passes(spec)) make_draft_passes(spec, prices.back());
+  if (spec.scenario.passes > 1) overlap_halves(spec, prices);
   return prices;
 }
 
@@ -34,16 +76,18 @@ GpuLoad mean_load(const Scenario& scenario, const Stage& stage, const Batch& bat
 }
 
 MoeTimes times_at_mean_load(const Spec& spec) {
-  const LayerPrice price = layer_price(spec);
-  const auto exchanges = exchange_prices(spec);
+  const auto prices = stage_prices(spec);
   MoeTimes times;
-  times.expert_ms = times.exchange_ms = 0;
-  for (size_t i = 0; i < exchanges.size(); ++i) {
+  times.expert_ms = times.exchange_ms = times.compute_bound_ms = 0;
+  for (size_t i = 0; i < prices.size(); ++i) {
     const Stage& stage = spec.scenario.stages[i];
     for (const Batch& batch : stage.batches) {
       const GpuLoad load = mean_load(spec.scenario, stage, batch);
-      times.expert_ms += price.ms(load);
-      times.exchange_ms += exchanges[i].ms(static_cast<double>(load.visits), price.ms(load));
+      const auto visits = static_cast<double>(load.visits);
+      const double layer_ms = prices[i].experts.ms(load);
+      times.expert_ms += layer_ms;
+      times.compute_bound_ms += prices[i].experts.is_compute_bound(load) ? layer_ms : 0;
+      times.exchange_ms += prices[i].exchange.ms(visits, visits, layer_ms);
     }
   }
   return times;
@@ -64,8 +108,14 @@ StepCost price_step(const Spec& spec, const MoeTimes& times, std::span<const Kno
   cost.moved_gb = cost.moved_slots * weight_bytes / kBytesPerGb;
   cost.moe_ms = times.expert_ms + times.exchange_ms + cost.rebalance_ms;
   cost.moe_us_per_token = kUsPerMs * cost.moe_ms / (scenario.batch().requests * tokens_gained(spec));
-  cost.rest_ms = rest_ms(spec, cost.moe_ms, measured_rest);
+  const bool from_kernels = std::holds_alternative<KernelRest>(spec.serving.rest);
+  if (from_kernels) cost.backbone = backbone_times(spec);
+  cost.rest_ms = from_kernels ? cost.backbone.total_ms() : rest_ms(spec, cost.moe_ms, measured_rest);
   cost.step_ms = cost.rest_ms + cost.moe_ms;
+  if (from_kernels) {
+    cost.step_ms_low = cost.step_ms * spec.serving.constants.band_low;
+    cost.step_ms_high = cost.step_ms * spec.serving.constants.band_high;
+  }
   cost.user_tokens_per_s = tokens_gained(spec) * kMsPerSecond / cost.step_ms;
   cost.gpu_tokens_per_s = cost.user_tokens_per_s * scenario.batch().requests;
   return cost;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/cost/spec.hpp"
+#include "analysis/cost/kernel_step.hpp"
 
 // The one price of a step, which every command uses.
 namespace moecarlo {
@@ -13,10 +13,18 @@ struct MoeTimes {
   double imbalance_ms = kUnknown;
   double imbalance_ms_se = kUnknown;
   double exchange_ms = kUnknown;
+  double imbalance_exchange_ms = kUnknown;  ///< that, less the exchange if every GPU were the mean one
+  double compute_bound_ms = kUnknown;       ///< the part of expert_ms in which arithmetic takes longer than memory
   double moved_slots = kUnknown;
   double max_moved_slots = kUnknown;  ///< each layer's most on one GPU, summed
 
   [[nodiscard]] double mean_gpu_ms() const { return expert_ms - imbalance_ms; }
+  /// What the step loses to imbalance.
+  [[nodiscard]] double lost_ms() const { return imbalance_ms + imbalance_exchange_ms; }
+  /// "memory" or "compute": what mostly sets the slowest GPU's time. Empty if that is not known.
+  [[nodiscard]] std::string_view bound() const {
+    return !is_known(compute_bound_ms + expert_ms) ? "" : compute_bound_ms > expert_ms / 2 ? "compute" : "memory";
+  }
   /// Of sampled times: only each layer-step's maxima were there to price.
   [[nodiscard]] bool is_upper_bound() const { return is_known(expert_ms) && !is_known(imbalance_ms); }
 };
@@ -28,14 +36,29 @@ struct StepCost {
   double moe_ms = kUnknown;
   double moe_us_per_token = kUnknown;  ///< for each token gained on a GPU
   double rest_ms = kUnknown;
+  BackboneTimes backbone;  ///< where the rest is from kernels, as is the band
   double step_ms = kUnknown;
+  double step_ms_low = kUnknown;
+  double step_ms_high = kUnknown;
   double user_tokens_per_s = kUnknown;
   double gpu_tokens_per_s = kUnknown;
 };
 
-/// The prices of one layer-step, by which samples become MoeTimes. There is an exchange's for each stage.
-LayerPrice layer_price(const Spec& spec);
-std::vector<ExchangePrice> exchange_prices(const Spec& spec);
+/// What a layer of one stage adds to a step, by which samples become MoeTimes.
+struct StagePrice {
+  LayerPrice experts;
+  ExchangePrice exchange;
+};
+std::vector<StagePrice> stage_prices(const Spec& spec);
+/// Whether the experts have a size, without which there are no times.
+inline bool has_times(const Spec& spec) { return is_known(spec.model.expert().weight_bytes); }
+
+/// Whether anything gives the time outside routed experts.
+inline bool has_rest(const Spec& spec) {
+  const Rest& rest = spec.serving.rest;
+  return std::holds_alternative<KernelRest>(rest) ? spec.serving.attended_context.has_value()
+                                                  : !std::holds_alternative<UnknownRest>(rest);
+}
 
 /// A GPU's work in one layer of a stage, if every slot has the mean load.
 GpuLoad mean_load(const Scenario& scenario, const Stage& stage, const Batch& batch);

@@ -50,9 +50,11 @@ Imbalance ImbalanceSummary::result() const {
 }
 
 TimeSummary::TimeSummary(const Dependence& dependence, std::vector<LayerRange> layers,
-                         std::vector<ExchangePrice> exchanges)
+                         std::vector<StagePrice> stage_prices, int gpus, bool only_maxima)
     : layers_(std::move(layers)),
-      exchanges_(std::move(exchanges)),
+      stage_prices_(std::move(stage_prices)),
+      gpus_(gpus),
+      only_maxima_(only_maxima),
       expert_(dependence, layer_total(layers_)),
       imbalance_(expert_) {}
 
@@ -62,14 +64,21 @@ void TimeSummary::add(const Block& block, std::span<const StagePrices> prices) {
     int index = 0;
     for (const LayerRange& range : layers_) {
       const StagePrices& times = prices[range.stage];
+      const StageSamples& samples = block.stages[range.stage];
+      const StagePrice& price = stage_prices_[range.stage];
       const size_t first = step * (times.layer_ms.size() / block.steps) + range.first;
       for (size_t cell = first; cell < first + range.count; ++cell, ++index) {
         const double steps = index == 0 ? 1 : 0;
         expert_.add(index, times.layer_ms[cell], steps);
         imbalance_.add(index, times.imbalance_ms[cell], steps);
         step_ms += times.layer_ms[cell];
-        exchange_ms_ +=
-            exchanges_[range.stage].ms(block.stages[range.stage].max_visits[cell], times.layer_ms[cell]);
+        const double mean_visits = static_cast<double>(samples.total_visits[cell]) / gpus_;
+        const double exchange_ms = price.exchange.ms(samples.max_visits[cell], mean_visits, times.layer_ms[cell]);
+        const double mean_gpu_ms = times.layer_ms[cell] - times.imbalance_ms[cell];
+        exchange_ms_ += exchange_ms;
+        imbalance_exchange_ms_ += exchange_ms - price.exchange.ms(mean_visits, mean_visits, mean_gpu_ms);
+        const GpuLoad load = gpu_load(samples, cell, gpus_, only_maxima_ ? -1 : times.slowest_gpu[cell]);
+        if (price.experts.is_compute_bound(load)) compute_bound_ms_ += times.layer_ms[cell];
       }
     }
     expert_.end_step();
@@ -100,6 +109,8 @@ MoeTimes TimeSummary::result() const {
           imbalance_.value(),
           imbalance_.standard_error(),
           mean(exchange_ms_, steps_),
+          mean(imbalance_exchange_ms_, steps_),
+          mean(compute_bound_ms_, steps_),
           mean(static_cast<double>(moved_), plans_ - 1),
           mean(static_cast<double>(max_moved_), plans_ - 1)};
 }

@@ -51,18 +51,23 @@ class ImbalanceSummary {
 
 class TimeSummary {
  public:
-  /// `exchanges` has a price for each stage.
-  TimeSummary(const Dependence& dependence, std::vector<LayerRange> layers, std::vector<ExchangePrice> exchanges);
+  /// With `only_maxima`, it looks at no more than a file of maxima would hold, so that both give the same.
+  TimeSummary(const Dependence& dependence, std::vector<LayerRange> layers, std::vector<StagePrice> stage_prices,
+              int gpus, bool only_maxima);
   void add(const Block& block, std::span<const StagePrices> prices);
   [[nodiscard]] MoeTimes result() const;
 
  private:
   std::vector<LayerRange> layers_;
-  std::vector<ExchangePrice> exchanges_;
+  std::vector<StagePrice> stage_prices_;
+  int gpus_;
+  bool only_maxima_;
   RatioEstimate expert_;
   RatioEstimate imbalance_;
   Quantiles quantiles_;
   double exchange_ms_ = 0;
+  double imbalance_exchange_ms_ = 0;
+  double compute_bound_ms_ = 0;
   int64_t steps_ = 0;
   int64_t moved_ = 0;
   int64_t max_moved_ = 0;

@@ -45,6 +45,9 @@ class Row {
   std::array<double, kFields.size()> values_{};
 };
 
+/// The key of each of kRoofs.
+inline constexpr std::array<Field, kRoofs.size()> kRoofKeys{"bf16_tflops", "fp8_tflops", "fp4_tflops"};
+
 /// Whether two values are equal, or both missing.
 inline bool same_value(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
 

@@ -29,6 +29,7 @@ enum class Trait : uint8_t {
   kSizesExperts,    ///< there are no times without it
   kOfFabric,        ///< it describes what joins the GPUs
   kKernelsOnly,     ///< only the kernel model reads it, so other points leave it out
+  kRooflineKey,     ///< the kernel model does not read it
   kOfBackbone,      ///< the kernel model has no step time without it
   kOfTraffic,       ///< it says which recorded traffic is read, or how
   kOfBalancing,     ///< it does nothing under forced balance
@@ -101,10 +102,13 @@ inline constexpr std::array<EngineRule, 5> kEngines{{{"sglang", "sglang_static"}
 inline constexpr std::array<Named<Phase>, 2> kPhases{{{"decode", Phase::kDecode}, {"prefill", Phase::kPrefill}}};
 inline constexpr std::array<Named<Record>, 3> kRecords{
     {{"maxima", Record::kMaxima}, {"gpus", Record::kGpus}, {"slots", Record::kSlots}}};
-inline constexpr std::array<Named<ExchangeMode>, 4> kExchangeModes{{{"auto", ExchangeMode::kAuto},
+inline constexpr std::array<Named<ExchangeMode>, 5> kExchangeModes{{{"auto", ExchangeMode::kAuto},
                                                                     {"none", ExchangeMode::kNone},
                                                                     {"serial", ExchangeMode::kSerial},
-                                                                    {"overlapped", ExchangeMode::kOverlapped}}};
+                                                                    {"overlapped", ExchangeMode::kOverlapped},
+                                                                    {"fused", ExchangeMode::kFused}}};
+inline constexpr std::array<Named<TimeModel>, 2> kTimeModels{
+    {{"roofline", TimeModel::kRoofline}, {"kernels", TimeModel::kKernels}}};
 
 namespace key_table {
 
@@ -119,6 +123,8 @@ inline Names records() { return names_of(kRecords); }
 inline Names formats() { return names_of(kWeightFormats); }
 inline Names dense_formats() { return names_of(kDenseFormats); }
 inline Names cache_formats() { return names_of(kCacheFormats); }
+inline Names time_models() { return names_of(kTimeModels); }
+inline Names vendors() { return {"nvidia", "amd", "other"}; }
 inline Names exchanges() { return names_of(kExchangeModes); }
 inline Names samplers() {
   Names names = names_of(sampler_kinds());
@@ -170,6 +176,7 @@ inline constexpr std::array kFields{
   integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown),
   real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1"),
   integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded").mark(kAlwaysShown),
+  key("two_batch_overlap", Type::kBoolean, "Run two half batches, each hiding the other's exchange; a sampled layer-step is then one half").is("false"),
   integer("redundant_slots", 0, kMaxSlots, "Spare slots in the group, at least; the slot total is rounded up to a multiple of ep").is("0"),
   integer("redundant_slots_per_gpu", 0, kMaxSlots, "Spare slots on each GPU, at least").is("0"),
   choice("routing", routings, "Where popularity comes from").as("measured if traffic is given, else uniform"),
@@ -185,7 +192,7 @@ inline constexpr std::array kFields{
   key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan").mark(kOfBalancing),
   integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0").mark(kOfBalancing),
   integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0").mark(kOfBalancing),
-  choice("engine", engines, "Makes that engine's rule the default dispatch").mark(kShorthand, kOfBalancing),
+  choice("engine", engines, "Makes that engine's rule the default dispatch, and under kernels selects its floor_factor").mark(kShorthand, kOfBalancing),
   choice("dispatch", dispatches, "How an expert's visits are split among its copies").as("the engine's, else random").mark(kOfBalancing),
   integer("gpus_per_node", 1, 4096, "For eplb_hierarchical and sglang_static").is("8"),
   integer("row_padding", 1, 4096, "An active slot's rows are rounded up to a multiple of this").is("1"),
@@ -198,6 +205,7 @@ inline constexpr std::array kFields{
   choice("record", records, "How much of each layer-step is stored").is("gpus"),
 
   key("hardware", Type::kPresetOrPath, "A preset or a TOML file").timed().is("gb200").mark(kShorthand),
+  choice("time_model", time_models, "roofline prices routed experts at the GPU's peaks; kernels prices the whole step from measured kernels").timed().is("roofline").mark(kFreeOfBaseline),
   integer("hidden", 1, 1e7, "Width of the experts' input").timed().from_model().mark(kSizesExperts),
   integer("expert_width", 1, 1e7, "Inner width of an expert").timed().from_model().mark(kSizesExperts),
   choice("weight_format", formats, "Format of the expert weights").timed().from_model().mark(kSizesExperts),
@@ -214,23 +222,32 @@ inline constexpr std::array kFields{
   integer("vocabulary", 1, 1e8, "Tokens in the vocabulary").timed().from_model().mark(kKernelsOnly, kOfBackbone),
   integer("hyper_connections", 0, 64, "Residual streams, in a model that has several").timed().from_model("the model's, else none").mark(kKernelsOnly),
   real("peak_tflops", 1e-6, 1e12, "The dense arithmetic roof that the weight format runs on").in("TFLOP/s").from_hardware(),
+  real("bf16_tflops", 1e-6, 1e12, "The dense BF16 roof").in("TFLOP/s").from_hardware().mark(kKernelsOnly),
+  real("fp8_tflops", 1e-6, 1e12, "The dense FP8 roof").in("TFLOP/s").from_hardware().mark(kKernelsOnly),
+  real("fp4_tflops", 1e-6, 1e12, "The dense FP4 roof").in("TFLOP/s").from_hardware().mark(kKernelsOnly),
   real("hbm_tb_per_s", 1e-6, 1e12, "Memory bandwidth").in("TB/s").from_hardware(),
   real("hbm_gb", 1e-6, 1e12, "Memory capacity").in("GB").from_hardware().mark(kFreeOfBaseline),
   integer("domain_gpus", 1, 1e9, "GPUs in the scale-up domain").from_hardware().mark(kOfFabric),
   real("link_gb_per_s", 1e-6, 1e12, "Scale-up bandwidth of one GPU, each way").in("GB/s").from_hardware().mark(kOfFabric),
   real("nic_gbit_per_s", 1e-6, 1e12, "Network bandwidth of one GPU, beyond the domain").in("Gbit/s").from_hardware().mark(kOfFabric),
-  real("reserved_gb", 0, 1e12, "Memory for dense weights, buffers and the runtime").in("GB").timed().as("15% of hbm_gb").mark(kFreeOfBaseline),
-  real("visit_bytes", 0, 1e12, "Activation bytes that a visit reads and writes").in("B").timed().as("3 x hidden"),
-  real("compute_efficiency", 1e-6, 1, "Share of the arithmetic roof that kernels reach").timed().is("1").mark(kFreeOfBaseline),
-  real("memory_efficiency", 1e-6, 1, "Share of the memory bandwidth that kernels reach").timed().is("1").mark(kFreeOfBaseline),
-  real("layer_latency_us", 0, 1e9, "Fixed time of a layer").in("us").timed().is("0").mark(kFreeOfBaseline),
-  key("overlap", Type::kBoolean, "Memory and arithmetic overlap (their maximum) or do not (their sum)").timed().is("true").mark(kFreeOfBaseline),
-  choice("exchange", exchanges, "How dispatch and combine are priced; auto is none inside the scale-up domain and serial beyond it").timed().is("auto").mark(kFreeOfBaseline),
+  key("kernels", Type::kPresetOrPath, "The constants of the GPU's kernels: hopper, blackwell or a TOML file").from_hardware().mark(kKernelsOnly),
+  key("fp8_attention", Type::kBoolean, "The GPU's attention kernels compute on a quantised cache in FP8").from_hardware().as("the hardware's, else true").mark(kKernelsOnly),
+  choice("vendor", vendors, "The GPU's maker; the kernels were measured on NVIDIA's").from_hardware().mark(kKernelsOnly),
+  real("floor_factor", 1e-6, 1e3, "Multiplies every kernel's fixed time").timed().as("the engine's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline),
+  real("work_factor", 1e-6, 1e3, "Multiplies the rest of every kernel's time").timed().as("the weight format's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline),
+  key("sends_each_pick", Type::kBoolean, "Inside a domain, decode sends a token once for each pick, not once to each GPU").timed().as("true for sglang").mark(kKernelsOnly, kFreeOfBaseline),
+  real("reserved_gb", 0, 1e12, "Memory for buffers and the runtime, and under the roofline for dense weights").in("GB").timed().as("15% of hbm_gb; under kernels, 10%").mark(kFreeOfBaseline),
+  real("visit_bytes", 0, 1e12, "Activation bytes that a visit reads and writes").in("B").timed().as("3 x hidden; under kernels, by the weight format"),
+  real("compute_efficiency", 1e-6, 1, "Share of the arithmetic roof that kernels reach").timed().is("1").mark(kRooflineKey, kFreeOfBaseline),
+  real("memory_efficiency", 1e-6, 1, "Share of the memory bandwidth that kernels reach").timed().is("1").mark(kRooflineKey, kFreeOfBaseline),
+  real("layer_latency_us", 0, 1e9, "Fixed time of a layer").in("us").timed().is("0").mark(kRooflineKey, kFreeOfBaseline),
+  key("overlap", Type::kBoolean, "Memory and arithmetic overlap (their maximum) or do not (their sum)").timed().is("true").mark(kRooflineKey, kFreeOfBaseline),
+  choice("exchange", exchanges, "How dispatch and combine are priced; auto is serial, but under the roofline none inside the scale-up domain; fused needs kernels").timed().is("auto").mark(kFreeOfBaseline),
   key("baseline", Type::kPresetOrPath, "A measured step-time curve, preset or CSV, that supplies the time outside routed experts; none takes it off").timed(),
   real("rest_ms", 0, 1e9, "The time outside routed experts, as a straight line: its intercept").in("ms").timed(),
   real("rest_ms_per_request", 0, 1e9, "The slope of that line, per request on a GPU").in("ms").timed().as("0 with rest_ms"),
   real("draft_acceptance", 0, 1, "Share of drafted tokens that are accepted").timed().is("0.75"),
-  integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out").timed().as("the baseline's, else 0"),
+  integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out. Decode under kernels needs it").timed().as("the baseline's, else 0"),
   real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0").mark(kOfBalancing),
 
   result("slots", "Slots in the group", Type::kInteger),
@@ -261,17 +278,26 @@ inline constexpr std::array kFields{
   ms("imbalance_ms_se", "Standard error of imbalance_ms").mark(kSampledOnly, kPerLayer),
   ms("mean_gpu_ms", "expert_ms less imbalance_ms: the time if every GPU took as long as the mean one").mark(kSampledOnly, kPerLayer),
   ms("exchange_ms", "What dispatch and combine add to a step").mark(kPerLayer),
+  ms("imbalance_exchange_ms", "The part of exchange_ms that is owed to imbalance; with imbalance_ms, what the step loses").mark(kSampledOnly, kPerLayer),
+  result("expert_bound", "memory or compute: what mostly sets the slowest GPU's time", Type::kText).mark(kPerLayer),
   result("moved_slots", "Copies fetched in one rebalance, over all layers and GPUs").mark(kSampledOnly, kPerLayer),
   result("moved_gb", "Their weights").in("GB").mark(kSampledOnly, kPerLayer),
   ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval"),
   ms("moe_ms", "expert_ms + exchange_ms + rebalance_ms_per_step"),
-  ms("step_ms", "The whole step; needs baseline or rest_ms"),
+  ms("attention_ms", "Under kernels: attention with its projections, the drafter's included"),
+  ms("dense_ms", "Under kernels: shared experts, dense layers, routers and norms"),
+  ms("head_ms", "Under kernels: the output head and sampling"),
+  ms("step_ms", "The whole step; needs time_model = kernels, baseline or rest_ms"),
+  ms("step_ms_low", "Under kernels: the low end of the band that holds eight in ten measured deployments"),
+  ms("step_ms_high", "Its high end"),
   result("user_tokens_per_s", "Tokens that one request gains").in("1/s"),
   result("gpu_tokens_per_s", "Tokens that one GPU's requests gain").in("1/s"),
   result("expert_weight_gb", "The main model's routed experts on one GPU, with redundant slots").in("GB"),
   result("drafter_weight_gb", "The drafter's routed experts on one GPU").in("GB"),
+  result("dense_weight_gb", "Under kernels: the weights outside routed experts on one GPU").in("GB"),
+  result("state_gb", "Under kernels: recurrent state, and the keys of sliding windows and indexes, on one GPU").in("GB"),
   result("kv_gb", "KV cache on one GPU").in("GB"),
-  result("fits", "Expert weights, the KV cache and reserved_gb fit in hbm_gb", Type::kBoolean),
+  result("fits", "Weights, caches and reserved_gb fit in hbm_gb", Type::kBoolean),
   result("max_requests_per_gpu", "The most requests whose KV cache fits", Type::kInteger),
 };
 // clang-format on

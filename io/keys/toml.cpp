@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <set>
 #include <sstream>
 
 #include "io/keys/settings.hpp"
@@ -44,17 +45,21 @@ std::string place_of(const std::string& name, const toml::source_region& source)
   return fmt::format("{}:{}:{}", name, source.begin.line, source.begin.column);
 }
 
+std::string as_written(const toml::node& node) {
+  std::ostringstream text;
+  node.visit([&](const auto& value) { text << value; });
+  return shorten(text.str());
+}
+
 double value_of(Field key, const toml::node& node) {
   if (const auto* text = node.as_string(); text != nullptr && key->is_text()) return parse_value(key, text->get());
   if (const auto* flag = node.as_boolean(); flag != nullptr && key->type == Type::kBoolean)
     return flag->get() ? 1 : 0;
   if (const auto* whole = node.as_integer()) return checked_number(key, static_cast<double>(whole->get()));
   if (const auto* real = node.as_floating_point()) return checked_number(key, real->get());
-  std::ostringstream shown;
-  node.visit([&](const auto& value) { shown << value; });
   std::ostringstream type;
   type << node.type();
-  refuse("{} = {} is of type {}; it must be {}", key->name, shorten(shown.str()), type.str(), allowed_values(key));
+  refuse("{} = {} is of type {}; it must be {}", key->name, as_written(node), type.str(), allowed_values(key));
 }
 
 Settings read_settings(const toml::table& table, const std::filesystem::path& file, bool top_level) {
@@ -76,6 +81,27 @@ Settings read_settings(const toml::table& table, const std::filesystem::path& fi
     });
   }
   return settings;
+}
+
+/// Shows `take` each entry of a file that may hold `names`, and returns its description.
+std::string read_entries(std::string_view text, const std::string& name, std::vector<std::string_view> names,
+                         const std::function<void(const std::string&, const toml::node&)>& take) {
+  names.insert(names.begin(), {"description", "source"});
+  std::string description;
+  std::set<std::string> seen;
+  const toml::table table = parse(text, name);
+  for (const auto& entry : table) {
+    located(place_of(name, entry.first.source()), [&] {
+      const std::string word = plain_name(entry.first.str());
+      if (!is_one_of(word, names))
+        refuse("unknown key {}{} This file may hold: {}", quote(entry.first.str()), suggestion(word, names),
+               fmt::join(names, ", "));
+      if (!seen.insert(word).second) refuse("{} is given twice", word);
+      if (word == "description") description = entry.second.value_or("");
+      if (word != "description" && word != "source") take(word, entry.second);
+    });
+  }
+  return description;
 }
 
 std::string literal(Field key, double value) {
@@ -122,36 +148,24 @@ std::string to_toml(const Sweep& sweep) {
   return text;
 }
 
-KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed, bool with_roofs) {
-  std::vector<std::string> names{"description", "source"};
-  for (size_t roof = 0; with_roofs && roof < kRoofs.size(); ++roof)
-    names.push_back(fmt::format("{}_tflops", kRoofs[roof]));
-  const size_t first_key = names.size();
-  for (const Field key : all_keys()) {
-    if (key->has(allowed)) names.emplace_back(key->name);
-  }
+KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed) {
   KeyFile file;
-  std::vector<bool> seen(names.size());
-  const toml::table table = parse(text, name);
-  for (const auto& entry : table) {
-    located(place_of(name, entry.first.source()), [&] {
-      const std::string word = plain_name(entry.first.str());
-      const auto at = static_cast<size_t>(std::ranges::find(names, word) - names.begin());
-      if (at == names.size()) {
-        refuse("unknown key {}{} This file may hold: {}", quote(entry.first.str()),
-               suggestion(word, std::vector<std::string_view>(names.begin(), names.end())), fmt::join(names, ", "));
-      }
-      if (seen[at]) refuse("{} is given twice", word);
-      seen[at] = true;
-      if (at >= first_key) {
-        file.row[require_key(word)] = value_of(require_key(word), entry.second);
-      } else if (at >= 2) {
-        file.roof_tflops[at - 2] = located(word, [&] { return value_of("peak_tflops", entry.second); });
-      } else if (at == 0) {
-        file.description = entry.second.value_or("");
-      }
-    });
-  }
+  file.description = read_entries(text, name, field_names(fields_with(allowed)),
+                                  [&](const std::string& word, const toml::node& node) {
+                                    file.row[require_key(word)] = value_of(require_key(word), node);
+                                  });
+  return file;
+}
+
+ConstantsFile parse_constants_file(std::string_view text, const std::string& name) {
+  ConstantsFile file;
+  file.description =
+      read_entries(text, name, names_of(kKernelConstants), [&](const std::string& word, const toml::node& node) {
+        const double value = node.is_number() ? node.value_or(kUnknown) : kUnknown;
+        if (!(value > 0 && std::isfinite(value)))
+          refuse("{} = {} is not allowed; it must be a number above 0", word, as_written(node));
+        file.values[word] = value;
+      });
   return file;
 }
 

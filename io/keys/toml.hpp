@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
+#include <map>
 
 #include "io/keys/row.hpp"
 
@@ -11,15 +11,21 @@ namespace moecarlo {
 struct KeyFile {
   Row row;
   std::string description;
-  std::array<double, kRoofs.size()> roof_tflops{kUnknown, kUnknown, kUnknown};
+  bool is_of_format_1 = false;  ///< it comes from a result file that kept only what the roofline needs
   // Of a Hugging Face config.json.
   bool is_config = false;
   std::vector<std::string> warnings;
   std::optional<double> checkpoint_bytes;
 };
 
-/// `allowed` says which keys may appear; `with_roofs` admits bf16_tflops and its like. `description` and `source`
-/// may always appear.
-KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed, bool with_roofs);
+/// `allowed` says which keys may appear. `description` and `source` may always appear.
+KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed);
+
+/// A TOML file of the kernels' constants, which need not all be there.
+struct ConstantsFile {
+  std::map<std::string, double> values;
+  std::string description;
+};
+ConstantsFile parse_constants_file(std::string_view text, const std::string& name);
 
 }  // namespace moecarlo

@@ -54,7 +54,7 @@ std::string preset_or_file(Field key, const std::string& value) {
 
 KeyFile load_model(const std::string& value) {
   const std::string text = preset_or_file("model", value);
-  if (!trim(text).starts_with('{')) return parse_key_file(text, value, Trait::kOfModel, false);
+  if (!trim(text).starts_with('{')) return parse_key_file(text, value, Trait::kOfModel);
   std::error_code ignored;
   const fs::path path = fs::is_directory(value, ignored) ? fs::path(value) / "config.json" : fs::path(value);
   // NAME_config.json has NAME_hf_quant_config.json beside it.
@@ -69,12 +69,20 @@ KeyFile load_model(const std::string& value) {
 }
 
 KeyFile load_hardware(const std::string& value) {
-  return parse_key_file(preset_or_file("hardware", value), value, Trait::kOfHardware, true);
+  KeyFile file = parse_key_file(preset_or_file("hardware", value), value, Trait::kOfHardware);
+  if (file.row.has("kernels"))
+    file.row["kernels"] = relative_to(fs::path(value).parent_path(), "kernels", file.row["kernels"]);
+  return file;
+}
+
+ConstantsFile load_constants(const std::string& value) {
+  return parse_constants_file(preset_or_file("kernels", value), value);
 }
 
 std::string describe(const Preset& preset) {
   if (preset.kind == "model") return load_model(std::string(preset.name)).description;
   if (preset.kind == "hardware") return load_hardware(std::string(preset.name)).description;
+  if (preset.kind == "kernels") return load_constants(std::string(preset.name)).description;
   return std::string(trim(preset.text.substr(1, preset.text.find('\n'))));
 }
 

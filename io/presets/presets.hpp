@@ -8,7 +8,7 @@ namespace moecarlo {
 
 /// A file of configs/, compiled into the program so that it works wherever the program is.
 struct Preset {
-  std::string_view kind;  ///< the key that takes it: model, hardware or baseline
+  std::string_view kind;  ///< the key that takes it: model, hardware, baseline or kernels
   std::string_view name;
   std::string_view text;
 };
@@ -26,6 +26,7 @@ std::string preset_or_file(Field key, const std::string& value);
 /// A preset, a TOML file, or a Hugging Face config.json or its folder.
 KeyFile load_model(const std::string& value);
 KeyFile load_hardware(const std::string& value);
+ConstantsFile load_constants(const std::string& value);
 
 /// The one-line description of any preset.
 std::string describe(const Preset& preset);

@@ -16,8 +16,7 @@ std::vector<double> numbers_from(const Json& list, size_t size) {
 
 Json key_files_to_json(const std::map<std::string, KeyFile>& files) {
   Json object = Json::object();
-  for (const auto& [name, file] : files)
-    object[name] = {{"keys", keys_to_json(file.row)}, {"roof_tflops", file.roof_tflops}};
+  for (const auto& [name, file] : files) object[name] = {{"keys", keys_to_json(file.row)}};
   return object;
 }
 
@@ -26,7 +25,10 @@ std::map<std::string, KeyFile> key_files_from_json(const Json& object) {
   for (auto entry = object.begin(); entry != object.end(); ++entry) {
     KeyFile& file = files[entry.key()];
     file.row = keys_from_json(entry->at("keys"));
-    std::ranges::copy(numbers_from(entry->at("roof_tflops"), kRoofs.size()), file.roof_tflops.begin());
+    if (!entry->contains("roof_tflops")) continue;
+    file.is_of_format_1 = true;
+    const auto roofs = numbers_from(entry->at("roof_tflops"), kRoofs.size());  // as format 1 kept them
+    for (size_t roof = 0; roof < roofs.size(); ++roof) file.row[kRoofKeys[roof]] = roofs[roof];
   }
   return files;
 }
@@ -59,6 +61,7 @@ std::string provenance_to_text(const Provenance& provenance) {
                {"models", key_files_to_json(documents.models)},
                {"hardware", key_files_to_json(documents.hardware)},
                {"baselines", baselines},
+               {"constants", documents.constants},
                {"digests", documents.digests},
                {"notes", notes_to_json(documents.notes)}});
 }
@@ -75,6 +78,7 @@ Provenance provenance_from_text(std::string_view text) {
     documents.models = key_files_from_json(json.at("models"));
     documents.hardware = key_files_from_json(json.at("hardware"));
     json.at("digests").get_to(documents.digests);
+    json.value("constants", Json::object()).get_to(documents.constants);
     documents.notes = notes_from_json(json.value("notes", Json::array()));
     const Json& baselines = json.at("baselines");
     for (auto entry = baselines.begin(); entry != baselines.end(); ++entry) {

@@ -26,6 +26,7 @@ struct Documents {
   std::map<std::string, KeyFile> models;
   std::map<std::string, KeyFile> hardware;
   std::map<std::string, Baseline> baselines;
+  std::map<std::string, std::map<std::string, double>> constants;
   std::map<std::string, std::string> digests;
   std::vector<Note> notes;  ///< what reading them showed
 };

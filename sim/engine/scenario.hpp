@@ -44,6 +44,8 @@ struct Stage {
 /// Everything that decides the samples, already checked.
 struct Scenario {
   std::vector<Stage> stages;  ///< the main model first
+  Batch whole_batch;
+  int passes = 1;  ///< through each layer in a step: 2 under two-batch overlap, of which one is sampled
   double skew = 0;
   double request_correlation = 0;
   double drift = 0;
@@ -65,8 +67,10 @@ struct Scenario {
   [[nodiscard]] const Stage& main() const { return stages.front(); }
   [[nodiscard]] bool has_drafter() const { return stages.size() > 1; }
   [[nodiscard]] int gpus() const { return main().cluster.gpus; }
-  /// One GPU's whole batch, which in prefill the later layers may not see.
-  [[nodiscard]] const Batch& batch() const { return main().batches.front(); }
+  /// One GPU's batch in a step. A layer-step sees half of it under two-batch overlap, and in prefill the later
+  /// layers may see less.
+  [[nodiscard]] const Batch& batch() const { return whole_batch; }
+  [[nodiscard]] const Batch& first_layer_batch() const { return main().batches.front(); }
 
   [[nodiscard]] Detail detail(const Stage& stage) const {
     return stage.routing->is_forced() ? Detail::kCounts : dispatch->needs();

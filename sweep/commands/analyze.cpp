@@ -33,12 +33,13 @@ Table layer_table(std::span<const Point> points, const std::vector<std::vector<L
     table.add(std::string(results[i]->name), results[i]->type, [&](size_t row) { return values[i][row]; });
   table.show_unless_all(intern("main"), {"stage"});
   table.show({"layer", "max_over_mean", "max_over_mean_se", "planned_max_over_mean", "expert_ms", "imbalance_ms"});
+  table.show_unless_all(0, {"imbalance_exchange_ms"});
   return table;
 }
 
 void put_costliest_first(std::vector<LayerResult>& layers) {
   std::ranges::stable_sort(layers, std::greater<>(), [](const LayerResult& layer) {
-    return std::pair(std::fmax(0.0, layer.times.imbalance_ms), std::fmax(0.0, layer.imbalance.max_over_mean));
+    return std::pair(std::fmax(0.0, layer.times.lost_ms()), std::fmax(0.0, layer.imbalance.max_over_mean));
   });
 }
 

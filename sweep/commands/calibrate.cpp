@@ -11,7 +11,8 @@ namespace {
 LayerTime layer_time_of(const Observation& observation) {
   const Spec& spec = observation.point.spec;
   return {spec.model.expert(), spec.hardware.roof(), spec.serving.layer.overlap,
-          mean_load(spec.scenario, spec.scenario.main(), spec.scenario.batch()), observation.measured_ms};
+          mean_load(spec.scenario, spec.scenario.main(), spec.scenario.first_layer_batch()),
+          observation.measured_ms};
 }
 
 /// A comment on the rows that were fitted, or on those held out.

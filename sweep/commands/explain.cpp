@@ -45,6 +45,7 @@ struct Explanation {
   std::array<double, kCauses.size()> ratio{};
   std::array<double, kCauses.size()> ratio_se{};  ///< as if the stages were independent, which overstates it
   std::array<double, kCauses.size()> ms{};
+  std::array<double, kCauses.size()> exchange_ms{};  ///< what it adds to the exchange
   double balanced_ms = 0;
 };
 
@@ -58,6 +59,7 @@ Explanation differences(std::span<const Point> stages) {
     const Imbalance above = stages[stage].imbalance.value();
     explanation.ratio[cause] += above.max_over_mean - below.max_over_mean;
     explanation.ms[cause] += stages[stage].times.expert_ms - stages[stage - 1].times.expert_ms;
+    explanation.exchange_ms[cause] += stages[stage].times.exchange_ms - stages[stage - 1].times.exchange_ms;
     if (above.max_over_mean == below.max_over_mean) continue;
     const double error_below = stage == 1 ? 0 : below.standard_error;  // balanced routing has no noise
     explanation.ratio_se[cause] = std::hypot(explanation.ratio_se[cause], above.standard_error, error_below);
@@ -76,7 +78,8 @@ std::string remedy(const Cause& cause, const Scenario& scenario) {
 /// Which cause matters most and which key acts on it, in one sentence.
 std::string verdict(const Explanation& explanation, const Scenario& scenario) {
   const auto& ratio = explanation.ratio;
-  const auto& ms = explanation.ms;
+  std::array<double, kCauses.size()> ms{};
+  std::ranges::transform(explanation.ms, explanation.exchange_ms, ms.begin(), std::plus<>());
   const auto largest = [](const auto& values) {
     return static_cast<size_t>(std::ranges::max_element(values) - values.begin());
   };
@@ -128,20 +131,27 @@ Answer explain_command(const Request& request, Inputs& inputs) {
     ratios.add(name, Type::kReal, [&](size_t row) { return explanations[row].ratio[cause]; });
     ratios.add(name + "_se", Type::kReal, [&](size_t row) { return explanations[row].ratio_se[cause]; });
     ratios.add(name + "_ms", Type::kReal, [&](size_t row) { return explanations[row].ms[cause]; });
+    ratios.add(name + "_exchange_ms", Type::kReal,
+               [&](size_t row) { return explanations[row].exchange_ms[cause]; });
   }
   ratios.add("balanced_ms", Type::kReal, [&](size_t row) { return explanations[row].balanced_ms; });
   ratios.add_text("verdict", verdict_of);
   Table times = ratios;
+  Table exchanges = ratios;
+  exchanges.show({"exchange_ms"});
   ratios.show({"max_over_mean"});
   times.show({"expert_ms", "balanced_ms"});
   for (const Cause& cause : kCauses) {
     ratios.show({cause.name});
     times.show({std::string(cause.name) + "_ms"});
+    exchanges.show({std::string(cause.name) + "_exchange_ms"});
   }
   Answer answer(ratios, inputs);
   answer.display = {ratios, "\n"};
   if (std::ranges::any_of(points, [](const Point& point) { return is_known(point.times.expert_ms); }))
     answer.display.insert(answer.display.end(), {times, "\n"});
+  if (std::ranges::any_of(points, [](const Point& point) { return point.times.exchange_ms > 0; }))
+    answer.display.insert(answer.display.end(), {exchanges, "\n"});
   for (size_t row = 0; row < points.size(); ++row)
     answer.display.emplace_back((points.size() > 1 ? fmt::format("Row {}: ", row + 1) : "") + verdict_of(row) +
                                 "\n");

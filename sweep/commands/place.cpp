@@ -57,14 +57,21 @@ Answer place_command(const Request& request, Inputs& inputs) {
   answer.table.add_constant("linear_max_over_mean", Type::kReal, linear.imbalance.value().max_over_mean);
   answer.table.add_constant("linear_expert_ms", Type::kReal, linear.times.expert_ms);
   answer.table.add_constant("expert_time_saved", Type::kReal, saved);
+  answer.table.add_constant("linear_exchange_ms", Type::kReal, linear.times.exchange_ms);
+  answer.table.add_constant("linear_step_ms", Type::kReal, linear.cost.step_ms);
   answer.table.add_constant("engine_flags", Type::kText, intern(flags));
 
   Table both = point_table(listed(sweep.points), sampled_results());
-  both.show({"slots", "planned_max_over_mean", "max_over_mean", "max_over_mean_se", "expert_ms", "step_ms"});
+  both.show({"slots", "planned_max_over_mean", "max_over_mean", "max_over_mean_se", "expert_ms"});
+  both.show_unless_all(0, {"exchange_ms"});
+  both.show({"step_ms", "step_ms_low", "step_ms_high"});
   std::string text = fmt::format("\nPredicted gain over linear: max/mean {:.3f} for {:.3f}",
                                  placed.imbalance.value().max_over_mean, linear.imbalance.value().max_over_mean);
   if (is_known(saved))
     text += fmt::format(", and {:.1f}% {} expert time", 100 * std::abs(saved), saved < 0 ? "more" : "less");
+  if (linear.times.exchange_ms > 0)
+    text += fmt::format("; the exchange takes {:.3g} ms for {:.3g}", placed.times.exchange_ms,
+                        linear.times.exchange_ms);
   text += fmt::format(".\nWrote {}. Load it in {} with:\n{}\n", printable(request.output), format.name, flags);
   answer.display = {both, text};
   return answer;

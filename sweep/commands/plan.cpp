@@ -16,7 +16,7 @@ std::string width_and_batch(const Point& point) {
 
 void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
   for (const Point& point : points) {
-    if (!layer_price(point.spec).known() || !point.spec.hardware.hbm_gb) {
+    if (!has_times(point.spec) || !point.spec.hardware.hbm_gb) {
       refuse(
           "plan needs times and memory: give model, or else hidden, expert_width and weight_format, and hardware "
           "with hbm_gb");
@@ -84,11 +84,14 @@ Candidate candidate_of(const Point& point, bool whole_step) {
 
 Answer plan_command(const Request& request, Inputs& inputs) {
   Notes& notes = inputs.notes();
-  std::vector<Point> points = expand(request.sweep(), inputs);
-  const bool whole_step = std::ranges::none_of(
-      points, [](const Point& point) { return std::holds_alternative<UnknownRest>(point.spec.serving.rest); });
+  Sweep cases = request.sweep();
+  if (request.min_user_speed) default_to_kernels(cases);
+  std::vector<Point> points = expand(cases, inputs);
+  const bool whole_step = std::ranges::none_of(points, [](const Point& point) { return !has_rest(point.spec); });
   if (!whole_step && request.min_user_speed)
-    refuse("--min-user-speed needs the whole step's time: give --baseline or --rest-ms");
+    refuse(
+        "--min-user-speed needs the whole step's time: give --context under time_model = kernels, or --baseline or "
+        "--rest-ms");
   drop_what_does_not_fit(points, notes);
   SweepPoints sweep = with_measurements(std::move(points), inputs);
   execute(sweep, inputs, request.sampling());

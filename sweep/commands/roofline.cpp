@@ -20,7 +20,8 @@ Answer roofline_command(const Request& request, Inputs& inputs) {
   Table table = point_table(listed(sweep.points), roofline_results());
   table.show({"tokens_per_slot", "intensity", "ridge", "estimated_max_over_mean", "expert_ms"});
   table.show_unless_all(0, {"exchange_ms", "rebalance_ms_per_step"});
-  table.show({"step_ms", "user_tokens_per_s", "gpu_tokens_per_s", "expert_weight_gb", "fits"});
+  table.show({"attention_ms", "dense_ms", "head_ms", "step_ms", "step_ms_low", "step_ms_high", "user_tokens_per_s",
+              "gpu_tokens_per_s", "expert_weight_gb", "dense_weight_gb", "fits"});
   return {std::move(table), inputs};
 }
 

@@ -86,8 +86,8 @@ void warn_if_cancelled(const PointRow& configuration, const Row& first, Notes& n
   }
 }
 
-Point measurement_of(PointRow configuration, const Baseline& baseline, size_t knot) {
-  Point point = typed(std::move(configuration));
+Point measurement_of(PointRow configuration, const Baseline& baseline, size_t knot, Inputs& inputs) {
+  Point point = typed(std::move(configuration), inputs);
   const double step_ms = is_known(baseline.step_ms[knot])
                              ? baseline.step_ms[knot]
                              : step_ms_at_speed(point.spec, baseline.user_tokens_per_s[knot]);
@@ -118,7 +118,7 @@ SweepPoints with_measurements(std::vector<Point> points, Inputs& inputs) {
       point.measurements.push_back(entry->second);
       if (!fresh) continue;
       configuration.index = std::ssize(measurements);
-      measurements.push_back(measurement_of(std::move(configuration), baseline, knot));
+      measurements.push_back(measurement_of(std::move(configuration), baseline, knot, inputs));
       const size_t earliest = first_of.try_emplace(row.text("baseline"), entry->second).first->second;
       warn_if_cancelled(measurements.back().keys, measurements[earliest].keys.row, inputs.notes());
     }

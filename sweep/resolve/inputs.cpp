@@ -20,6 +20,18 @@ bool serves(const TrafficHints& used, const LoadedTraffic& loaded, const Traffic
                             wanted.layers == traffic.layers && wanted.dense_layers == loaded.dense_layers);
 }
 
+fs::path model_file(const std::string& name) {
+  std::error_code ignored;
+  return fs::is_directory(name, ignored) ? fs::path(name) / "config.json" : fs::path(name);
+}
+
+bool is_unchanged(const std::string& model, const Documents& stored) {
+  std::error_code ignored;
+  const auto digest = stored.digests.find(model);
+  return digest != stored.digests.end() && fs::is_regular_file(model_file(model), ignored) &&
+         digest_of_path(model_file(model)) == digest->second;
+}
+
 /// Fewer threads or points would not help here, as they do when sampling runs out of memory.
 LoadedTraffic load_within_memory(const std::string& path, const TrafficHints& hints) {
   try {
@@ -39,6 +51,13 @@ void Inputs::remember(Note::Kind kind, std::string code, std::string text) {
 }
 
 void Inputs::adopt(Documents documents) {
+  std::erase_if(documents.hardware, [](const auto& entry) { return names_preset("hardware", entry.first); });
+  std::erase_if(documents.constants, [](const auto& entry) { return names_preset("kernels", entry.first); });
+  std::erase_if(documents.models, [&](const auto& entry) {
+    return names_preset("model", entry.first) ||
+           (entry.second.is_of_format_1 && is_unchanged(entry.first, documents));
+  });
+  documents_.constants.merge(documents.constants);
   documents_.models.merge(documents.models);
   documents_.hardware.merge(documents.hardware);
   documents_.baselines.merge(documents.baselines);
@@ -49,6 +68,7 @@ void Inputs::adopt(Documents documents) {
 void Inputs::forget(const std::string& name) {
   documents_.hardware.erase(name);
   documents_.baselines.erase(name);
+  documents_.constants.erase(name);
   documents_.digests.erase(name);
 }
 
@@ -79,6 +99,19 @@ const KeyFile& Inputs::hardware(const std::string& name) {
   return documents_.hardware[name];
 }
 
+const KernelConstants& Inputs::constants(const std::string& name) {
+  if (constants_.contains(name)) return constants_[name];
+  KernelConstants all;
+  for (const std::string& file : {std::string("common"), name}) {
+    if (file.empty()) continue;
+    if (!documents_.constants.contains(file)) documents_.constants[file] = load_constants(file).values;
+    digest("kernels", file);
+    for (const auto& [constant, value] : documents_.constants[file])
+      all.*find_named(kKernelConstants, constant).value = value;
+  }
+  return constants_[name] = all;
+}
+
 const Baseline& Inputs::baseline(const std::string& name) {
   if (documents_.baselines.contains(name)) return documents_.baselines[name];
   const std::string text = preset_or_file("baseline", name);
@@ -100,10 +133,8 @@ const std::string& Inputs::digest(Field key, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   if (names_preset(key, name)) return name;
   if (!documents_.digests.contains(name)) {
-    std::error_code ignored;
-    const bool folder = key == "model" && fs::is_directory(name, ignored);
-    documents_.digests[name] = located(
-        key->name, [&] { return digest_of_path(folder ? fs::path(name) / "config.json" : fs::path(name)); });
+    documents_.digests[name] =
+        located(key->name, [&] { return digest_of_path(key == "model" ? model_file(name) : fs::path(name)); });
   }
   return documents_.digests[name];
 }

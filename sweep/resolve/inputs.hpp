@@ -19,9 +19,10 @@ class Inputs {
   [[nodiscard]] const Documents& documents() const { return documents_; }
   /// Adds a note about the input files. A result keeps it, and gives it again when it is priced or merged.
   void remember(Note::Kind kind, std::string code, std::string text);
-  /// Takes what a result file kept, so that the files themselves need not be there.
+  /// Takes what a result file kept, so that the files themselves need not be there. A preset, or a model file of
+  /// format 1 that is there unchanged, is read again, since this version may find more in it.
   void adopt(Documents documents);
-  /// Makes the next use of a hardware or baseline file read it again.
+  /// Makes the next use of a hardware, baseline or constants file read it again.
   void forget(const std::string& name);
   /// Traffic from memory: the keys `traffic` and `plan_traffic` then take `name` as they would a file's. It is
   /// known by the digest of its contents.
@@ -29,6 +30,8 @@ class Inputs {
 
   const KeyFile& model(const std::string& name);
   const KeyFile& hardware(const std::string& name);
+  /// The common constants, under those of `name` unless that is empty.
+  const KernelConstants& constants(const std::string& name);
   const Baseline& baseline(const std::string& name);
   /// The file that `key` names, read for the model that the row describes so far.
   LoadedTraffic traffic(const Row& row, Field key);
@@ -48,6 +51,7 @@ class Inputs {
   Documents documents_;
   std::recursive_mutex mutex_;
   std::map<std::string, std::shared_ptr<const Traffic>> provided_;
+  std::map<std::string, KernelConstants> constants_;
   std::multimap<std::string, std::pair<TrafficHints, LoadedTraffic>> traffic_;
   std::map<std::pair<const Traffic*, int64_t>, double> correlations_;
   std::map<std::string, PlacementFile> placement_files_;

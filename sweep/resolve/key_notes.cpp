@@ -17,6 +17,15 @@ void note_routing_keys(const PointRow& point, Notes& notes) {
                fmt::format("skew does nothing to routing = {}; it is for zipf and lognormal", routing.name));
 }
 
+void note_keys_of_other_model(const PointRow& point, Notes& notes) {
+  const std::string& time_model = point.row.text("time_model");
+  const Trait unread = time_model == "kernels" ? Trait::kRooflineKey : Trait::kKernelsOnly;
+  for (const Field key : fields_of(Role::kTime)) {
+    if (point.was_given(key) && key->has(unread) && std::ranges::count(kRoofKeys, key) == 0)
+      notes.warn("unused_key", fmt::format("{} does nothing under time_model = {}", key->name, time_model));
+  }
+}
+
 std::string missing_among(const Row& row, Trait trait) {
   std::vector<std::string_view> missing;
   for (const Field key : all_keys()) {
@@ -35,6 +44,7 @@ std::string missing_backbone(const PointRow& point) { return missing_among(point
 
 void note_keys(const PointRow& point, Notes& notes) {
   note_routing_keys(point, notes);
+  note_keys_of_other_model(point, notes);
   if (const std::string missing = missing_sizes(point); !missing.empty())
     notes.note("no_times", "times need model, or else " + missing);
   if (point.was_given("domain_gpus"))

@@ -86,6 +86,8 @@ void check_limits(const Row& row) {
   at_most(row["ep"] * row["tokens_per_gpu"], kMaxGroupTokens, "the tokens in the group, ep x tokens_per_gpu,");
   check_stage(row, "experts", "top_k", "layers");
   if (row.flag("drafter")) check_stage(row, "drafter_experts", "drafter_top_k", "drafter_layers");
+  if (row.flag("two_batch_overlap") && row["tokens_per_gpu"] < 2)
+    refuse("two_batch_overlap halves the batch, so tokens_per_gpu = 1 is not allowed; it must be at least 2");
   not_above(row, "prefill_layers", "layers");
   if (find_named(placement_policies(), row.text("placement")).by_node) check_nodes(row);
   if (row.text("routing") == "replay" && row["drift"] > 0) {
@@ -103,6 +105,8 @@ void check_limits(const Row& row) {
 }
 
 void check_series(const Row& row, const Traffic& traffic) {
+  if (row.flag("two_batch_overlap"))
+    refuse("two_batch_overlap cannot halve a count series, which is replayed as recorded; use routing = measured");
   const double padding = kMaxSlots * (row["row_padding"] - 1);
   for (size_t cell = 0; cell * traffic.experts < traffic.series.size(); ++cell) {
     const auto counts = std::span(traffic.series).subspan(cell * traffic.experts, traffic.experts);

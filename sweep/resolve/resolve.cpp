@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "io/text/files.hpp"
+#include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/sampling_keys.hpp"
 #include "sweep/resolve/spec.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 /// Files that are named again are read again, since they may have changed.
 void forget_named_files(const Settings& time_keys, Inputs& inputs) {
-  for (const Field key : {Field("hardware"), Field("baseline")}) {
+  for (const Field key : {Field("hardware"), Field("baseline"), Field("kernels")}) {
     if (!time_keys.has(key)) continue;
     for (const double name : time_keys.values(key)) {
       if (std::error_code ignored; fs::exists(interned(name), ignored)) inputs.forget(interned(name));
@@ -59,7 +60,8 @@ Point resolve(const Row& keys, Inputs& inputs) {
   PointRow point = given_point(keys);
   resolve_sampling(point, inputs);
   resolve_time(point, inputs);
-  return typed(std::move(point));
+  require_backbone(point);
+  return typed(std::move(point), inputs);
 }
 
 std::vector<Point> expand(const Sweep& sweep, Inputs& inputs) {
@@ -90,7 +92,8 @@ std::vector<Point> restore(std::vector<PointRow> stored, const Settings& time_ke
   for (PointRow& point : stored) {
     fill_from(point.row, initial_values(), Role::kSampling);  // keys that are newer than the file
     resolve_time(point, inputs);
-    points.push_back(typed(std::move(point)));
+    require_backbone(point);
+    points.push_back(typed(std::move(point), inputs));
   }
   return points;
 }
@@ -106,11 +109,20 @@ Sweep sweep_of(std::span<const Point> points) {
   return sweep;
 }
 
+void default_to_kernels(Sweep& sweep) {
+  for (Case& one : sweep) {
+    const auto given = [&](Field key) { return one.settings.has(key); };
+    const bool has_baseline = given("baseline") && one.settings.values("baseline") != std::vector{intern("none")};
+    if (!given("time_model") && !has_baseline && !given("rest_ms") && !given("rest_ms_per_request"))
+      one.settings.set("time_model", {intern("kernels")});
+  }
+}
+
 Point with_sampling_keys(const Point& point, const Row& changes, Inputs& inputs) {
   PointRow keys = point.keys;
   keys.row.overlay(changes);
   resolve_sampling(keys, inputs, false);
-  return typed(std::move(keys));
+  return typed(std::move(keys), inputs);
 }
 
 }  // namespace moecarlo

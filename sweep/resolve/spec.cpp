@@ -32,16 +32,16 @@ Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
   return stage;
 }
 
-Hardware hardware_of(const Row& row) {
-  Hardware hardware;
-  hardware.peak_tflops = row.find("peak_tflops");
-  hardware.hbm_tb_per_s = row["hbm_tb_per_s"];
-  hardware.hbm_gb = row.find("hbm_gb");
-  hardware.fabric = {row.find("domain_gpus"), row.find("link_gb_per_s"), row.find("nic_gbit_per_s")};
-  return hardware;
+/// A prompt attends to itself. In decode, a context that nobody gave is not known.
+std::optional<double> attended_context(const PointRow& point) {
+  const Row& row = point.row;
+  if (row.text("phase") == "prefill")
+    return std::max(row["context"], row["tokens_per_gpu"] / row["requests_per_gpu"]);
+  return row["context"] > 0 || point.was_given("context") ? row.find("context") : std::nullopt;
 }
 
-Serving serving_of(const Row& row) {
+Serving serving_of(const PointRow& point, Inputs& inputs) {
+  const Row& row = point.row;
   Serving serving;
   serving.phase = find_named(kPhases, row.text("phase")).value;
   serving.tokens_per_request = row["tokens_per_request"];
@@ -52,12 +52,34 @@ Serving serving_of(const Row& row) {
   serving.exchange.mode = find_named(kExchangeModes, row.text("exchange")).value;
   serving.rebalancing.stall_ms = row["rebalance_ms"];
   serving.memory.reserved_gb = row.find("reserved_gb");
+  serving.time_model = find_named(kTimeModels, row.text("time_model")).value;
+  const bool by_kernels = serving.time_model == TimeModel::kKernels;
+  serving.constants = inputs.constants(by_kernels ? row.text("kernels") : "");
+  if (by_kernels) {
+    serving.attended_context = attended_context(point);
+    serving.factors = {row["floor_factor"], row["work_factor"]};
+    serving.exchange.by_kernels = true;
+    serving.exchange.sends_each_pick = row.flag("sends_each_pick");
+    serving.rest = KernelRest{};
+  }
   if (row.has("rest_ms")) serving.rest = RestLine{row["rest_ms"], row["rest_ms_per_request"]};
   if (row.has("baseline")) serving.rest = BaselineRest{};
   return serving;
 }
 
 }  // namespace
+
+Hardware hardware_of(const Row& row) {
+  Hardware hardware;
+  hardware.peak_tflops = row.find("peak_tflops");
+  hardware.hbm_tb_per_s = row["hbm_tb_per_s"];
+  hardware.hbm_gb = row.find("hbm_gb");
+  hardware.fabric = {row.find("domain_gpus"), row.find("link_gb_per_s"), row.find("nic_gbit_per_s")};
+  std::ranges::transform(kRoofKeys, hardware.roof_tflops.begin(), [&](Field key) { return row.find(key); });
+  hardware.fp8_attention = row.flag("fp8_attention");
+  hardware.is_measured = row.text("vendor") == "nvidia";
+  return hardware;
+}
 
 Router router_of(const Row& row) {
   return {row.whole("experts"), row.whole("top_k"), row.whole("groups"), row.whole("groups_kept")};
@@ -70,7 +92,10 @@ int64_t slots_of(const Row& row, Field experts) {
 
 Scenario outline_scenario(const Row& row) {
   const LayerNumbers numbers(row.whole("layers"), row.text("dense_layers"));
-  const Batch batch{row.whole("tokens_per_gpu"), row.whole("requests_per_gpu")};
+  const Batch whole{row.whole("tokens_per_gpu"), row.whole("requests_per_gpu")};
+  const int passes = row.flag("two_batch_overlap") ? 2 : 1;
+  const Batch batch{static_cast<int>(divide_up(whole.tokens, passes)),
+                    static_cast<int>(divide_up(whole.requests, passes))};
   Stage main;
   main.router = router_of(row);
   main.zero_experts = row.whole("zero_experts");
@@ -88,6 +113,8 @@ Scenario outline_scenario(const Row& row) {
   Scenario scenario;
   scenario.stages.push_back(main);
   if (row.flag("drafter")) scenario.stages.push_back(drafter_stage(row, main, numbers.total));
+  scenario.whole_batch = whole;
+  scenario.passes = passes;
   scenario.skew = row["skew"];
   scenario.request_correlation = row["request_correlation"];
   scenario.drift = row["drift"];
@@ -108,9 +135,10 @@ Scenario outline_scenario(const Row& row) {
   return scenario;
 }
 
-Point typed(PointRow keys) {
+Point typed(PointRow keys, Inputs& inputs) {
   Point point;
-  point.spec = {outline_scenario(keys.row), model_of(keys.row), hardware_of(keys.row), serving_of(keys.row)};
+  point.spec = {outline_scenario(keys.row), model_of(keys.row), hardware_of(keys.row), serving_of(keys, inputs)};
+  if (!point.spec.uses_kernels()) point.spec.model.backbone.reset();
   point.keys = std::move(keys);
   return point;
 }

@@ -12,8 +12,10 @@ int64_t slots_of(const Row& row, Field experts);
 /// All but the contents of input files, which is enough to read and price stored samples.
 Scenario outline_scenario(const Row& row);
 
+Hardware hardware_of(const Row& row);
+
 /// The point with its Spec. Every key must be resolved.
-Point typed(PointRow keys);
+Point typed(PointRow keys, Inputs& inputs);
 
 /// A point's scenario with its traffic and placement files read, ready to sample.
 Scenario loaded_scenario(const Point& point, Inputs& inputs);

@@ -9,6 +9,7 @@ CauseStages take_causes_away(const Point& point, Inputs& inputs) {
   const auto changed = [&](const Point& from, std::string_view words) {
     return with_sampling_keys(from, words.empty() ? Row() : parse_keys(words), inputs);
   };
+  // The stages are compared by their experts alone, so they need no baseline.
   const auto without = [](Point from, Field key) {
     from.keys.row.clear(key);
     return from;

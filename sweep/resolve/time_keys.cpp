@@ -1,21 +1,23 @@
 #include "sweep/resolve/time_keys.hpp"
 
 #include "io/text/words.hpp"
+#include "sweep/resolve/kernel_keys.hpp"
+#include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
 
 namespace moecarlo {
 namespace {
 
-void resolve_roof(Row& row, const KeyFile& hardware, Notes& notes) {
+void resolve_roof(Row& row, Notes& notes) {
   if (row.has("peak_tflops") || !row.has("weight_format")) return;
   const int wanted = find_named(kWeightFormats, row.text("weight_format")).roof;
   int roof = wanted;
-  while (roof >= 0 && std::isnan(hardware.roof_tflops[roof])) --roof;
+  while (roof >= 0 && !row.has(kRoofKeys[roof])) --roof;
   if (roof < 0) {
     refuse("{} has no {}_tflops, which {} weights need; add it, or give peak_tflops", quote(row.text("hardware")),
            kRoofs[wanted], row.text("weight_format"));
   }
-  row["peak_tflops"] = hardware.roof_tflops[roof];
+  row["peak_tflops"] = row[kRoofKeys[roof]];
   if (roof != wanted) {
     notes.warn("missing_roof",
                fmt::format("{} has no {} roof, so {} weights are priced on its {} roof of {} TFLOP/s",
@@ -34,14 +36,6 @@ void fill_from_model(PointRow& point, const Row& model, Notes& notes) {
         rescaled_cache(model["kv_bytes_per_token"], own, find_named(kCacheFormats, row.text("kv_format")));
   }
   fill_from(row, model, Role::kTime);
-}
-
-/// So that a point's id, and what is stored with it, hold only what decides it.
-void drop_kernel_keys(PointRow& point) {
-  for (const Field key : fields_of(Role::kTime)) {
-    if ((key->has(Trait::kKernelsOnly) || key->has(Trait::kOfBackbone)) && !point.was_given(key))
-      point.row.clear(key);
-  }
 }
 
 }  // namespace
@@ -70,13 +64,14 @@ void resolve_time(PointRow& point, Inputs& inputs) {
   spell_as_preset(row, "hardware");
   const KeyFile& hardware = inputs.hardware(row.text("hardware"));
   fill_from(row, hardware.row, Role::kTime);
-  resolve_roof(row, hardware, inputs.notes());
+  resolve_roof(row, inputs.notes());
   if (!row.has("hbm_tb_per_s"))
     refuse("{} has no hbm_tb_per_s; add it, or give --hbm-tb-per-s", quote(row.text("hardware")));
-  row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"]));
+  resolve_kernel_keys(point, inputs);
+  const bool counts_dense_weights = row.text("time_model") == "kernels" && missing_backbone(point).empty();
+  row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"], counts_dense_weights));
   row.fill("visit_bytes", usual_visit_bytes(row["hidden"]));
   row.fill("context", 0);
-  drop_kernel_keys(point);
   if (row.has("rest_ms") || row.has("rest_ms_per_request")) {
     row.fill("rest_ms", 0);
     row.fill("rest_ms_per_request", 0);

@@ -3,6 +3,7 @@
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/limits.hpp"
 #include "sweep/run/corrections.hpp"
+#include "sweep/run/evidence.hpp"
 
 namespace moecarlo {
 namespace {
@@ -83,7 +84,9 @@ void note_times(const Point& point, Notes& notes) {
   const Serving& serving = point.spec.serving;
   const int gpus = point.spec.scenario.gpus();
   const Calibration& calibration = serving.layer.calibration;
-  if (calibration.compute_efficiency == 1 && calibration.memory_efficiency == 1) {
+  if (point.spec.uses_kernels()) {
+    note_kernel_model(point.spec, notes);
+  } else if (calibration.compute_efficiency == 1 && calibration.memory_efficiency == 1) {
     notes.assume("datasheet_peaks",
                  "datasheet peaks, which real kernels do not reach; moecarlo calibrate fits the efficiencies");
   }
@@ -115,7 +118,8 @@ void note_times(const Point& point, Notes& notes) {
                "follows load");
   if (std::holds_alternative<UnknownRest>(serving.rest))
     notes.note("no_step_time",
-               "step_ms and the speeds need the time outside routed experts: give --baseline or --rest-ms");
+               "step_ms and the speeds need the time outside routed experts: --time-model kernels gives it, as "
+               "does --baseline or --rest-ms");
 }
 
 void note_memory(const Spec& spec, Notes& notes) {
@@ -139,7 +143,7 @@ void note_assumptions(std::span<const Point> points, Notes& notes) {
       notes.assume("idle_gpus", "more GPUs than experts, so the extra ones hold only copies");
     note_keys(point.keys, notes);
     if (point.imbalance) note_sampling(point, *point.imbalance, notes);
-    if (!layer_price(point.spec).known()) continue;
+    if (!has_times(point.spec)) continue;
     note_times(point, notes);
     note_memory(point.spec, notes);
   }

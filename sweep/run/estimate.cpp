@@ -117,7 +117,7 @@ double layer_step_bytes(const Scenario& scenario, const Stage& stage) {
 
   if (stage.routing->source == Source::kEven) return sizeof(double);
   const Cluster& cluster = stage.cluster;
-  const double per_gpu = static_cast<double>(scenario.batch().tokens) * stage.router.top_k;
+  const double per_gpu = static_cast<double>(scenario.first_layer_batch().tokens) * stage.router.top_k;
   const double per_slot = per_gpu / cluster.slots_per_gpu();
   const bool flat = stage.routing->is_forced() || stage.routing->is_uniform();
   const double skew = flat ? 0 : stage.placement->follows_load ? kSkewOfBalancedGpus : kSkewOfGpus;
@@ -140,7 +140,7 @@ double expected_steps(const Scenario& scenario) {
   const auto most = static_cast<double>(scenario.steps);
   if (!scenario.target_se) return most;
   // The largest of many near-normal loads has about half the deviation of one.
-  const double visits = static_cast<double>(scenario.batch().tokens) * scenario.main().router.top_k;
+  const double visits = static_cast<double>(scenario.first_layer_batch().tokens) * scenario.main().router.top_k;
   const double variance = 0.25 / visits / scenario.main().layers();
   return std::min(most, std::max<double>(kBlockSteps, variance / std::pow(*scenario.target_se, 2)));
 }

@@ -22,7 +22,7 @@ void list_operating_point(const Spec& spec, Row& row) {
 
 void list_uniform_estimates(const Scenario& scenario, Row& row) {
   const Stage& main = scenario.main();
-  const Batch& batch = scenario.batch();
+  const Batch& batch = scenario.first_layer_batch();
   row["experts_touched"] = experts_touched(main, static_cast<double>(scenario.gpus()) * batch.tokens);
   row["estimated_max_over_mean"] = estimated_max_over_mean(
       main.cluster, main.router.top_k, batch.tokens * main.visits_per_token() / main.router.top_k,
@@ -32,6 +32,8 @@ void list_uniform_estimates(const Scenario& scenario, Row& row) {
 void list_memory(const Memory& memory, Row& row) {
   row["expert_weight_gb"] = memory.expert_weight_gb;
   row["drafter_weight_gb"] = memory.drafter_weight_gb;
+  row["dense_weight_gb"] = or_unknown(memory.dense_weight_gb);
+  row["state_gb"] = memory.state_gb();
   row["kv_gb"] = memory.kv_gb();
   if (const auto fits = memory.fits()) row.set_flag("fits", *fits);
   row["max_requests_per_gpu"] = memory.max_requests();
@@ -40,6 +42,12 @@ void list_memory(const Memory& memory, Row& row) {
 void list_step(const MoeTimes& times, const StepCost& cost, Row& row) {
   row["expert_ms"] = times.expert_ms;
   row["exchange_ms"] = times.exchange_ms;
+  row.set_text("expert_bound", times.bound());
+  row["attention_ms"] = cost.backbone.attention_ms;
+  row["dense_ms"] = cost.backbone.dense_ms;
+  row["head_ms"] = cost.backbone.head_ms;
+  row["step_ms_low"] = cost.step_ms_low;
+  row["step_ms_high"] = cost.step_ms_high;
   row["rebalance_ms_per_step"] = cost.rebalance_ms;
   row["moe_ms"] = cost.moe_ms;
   row["step_ms"] = cost.step_ms;
@@ -63,6 +71,7 @@ void list_sampled(const Imbalance& imbalance, const MoeTimes& times, const StepC
   row["expert_ms_p99"] = times.expert_ms_p99;
   row["imbalance_ms"] = times.imbalance_ms;
   row["imbalance_ms_se"] = times.imbalance_ms_se;
+  row["imbalance_exchange_ms"] = times.imbalance_exchange_ms;
   row["mean_gpu_ms"] = times.mean_gpu_ms();
   row.set_flag("upper_bound", times.is_upper_bound());
   row["moved_slots"] = cost.moved_slots;

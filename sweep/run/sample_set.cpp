@@ -1,5 +1,8 @@
 #include "sweep/run/sample_set.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <unordered_map>
 
 #include "io/text/files.hpp"
@@ -10,15 +13,22 @@ namespace moecarlo {
 namespace {
 
 /// Names the stored times of layers: a hash of the numbers that give them.
-std::string price_id_of(const LayerPrice& price) {
-  if (!price.known()) return "none";
-  return digest(fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
-                            price.latency_ms, price.overlap));
+std::string price_id_of(std::span<const StagePrice> stages) {
+  if (!stages.front().experts.known()) return "none";
+  // Stages of one price give the text of one, as format 1 has it.
+  std::vector<std::string> texts;
+  for (const auto& [price, exchange] : stages) {
+    std::string text = fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
+                                   price.latency_ms, price.blend == Blend::kLarger);
+    if (price.blend == Blend::kHypotenuse) text += fmt::format(" {}", price.serial_ms_per_visit);
+    if (texts.empty() || texts.back() != text) texts.push_back(std::move(text));
+  }
+  return digest(fmt::format("{}", fmt::join(texts, ";")));
 }
 
 /// A way to price layers, which several members may share.
 struct Pricing {
-  LayerPrice price;
+  std::vector<StagePrice> stages;
   std::vector<StoredArray> arrays;
 };
 
@@ -47,13 +57,13 @@ class Evaluation {
 
     std::unordered_map<std::string, size_t> known;
     for (const auto& member : set.members) {
-      const LayerPrice price = layer_price(member.point->spec);
+      const auto price = stage_prices(member.point->spec);
       const auto [entry, fresh] = known.try_emplace(price_id_of(price), pricings_.size());
       if (fresh) pricings_.push_back({price, stored_arrays(shape_, entry->first)});
-      const auto exchanges = exchange_prices(member.point->spec);
-      members_.push_back({entry->second, {TimeSummary(dependence_, whole, exchanges)}});
+      const bool only_maxima = shape_.record == Record::kMaxima;
+      members_.push_back({entry->second, {TimeSummary(dependence_, whole, price, gpus, only_maxima)}});
       for (const LayerRange& layer : layers_)
-        members_.back().times.emplace_back(dependence_, std::vector{layer}, exchanges);
+        members_.back().times.emplace_back(dependence_, std::vector{layer}, price, gpus, only_maxima);
     }
     if (options.part != nullptr) sample_arrays_ = stored_arrays(shape_);
   }
@@ -89,7 +99,8 @@ class Evaluation {
           reader_->read_prices(pricing.arrays, block, only_maxima ? std::span(prices) : std::span<StagePrices>());
       if (!stored || !only_maxima) {
         for (size_t stage = 0; stage < prices.size(); ++stage) {
-          price_layers(block.stages[stage], shape_.stages[stage].gpus, pricing.price, prices[stage]);
+          price_layers(block.stages[stage], shape_.stages[stage].gpus, pricing.stages[stage].experts,
+                       prices[stage]);
         }
         sum_steps(block.steps, prices);
       }
@@ -148,7 +159,7 @@ std::vector<PointEntry> SampleSet::entries() const {
   all.reserve(members.size());
   for (const Member& member : members) {
     all.push_back(
-        {&member.point->keys, member.is_measurement, member.number, price_id_of(layer_price(member.point->spec))});
+        {&member.point->keys, member.is_measurement, member.number, price_id_of(stage_prices(member.point->spec))});
   }
   return all;
 }

@@ -4,12 +4,26 @@
 
 #include <cmath>
 
+#include "sweep/resolve/inputs.hpp"
+
 namespace moecarlo::test {
 namespace {
 
+Stage stage_of(Router router, int gpus) {
+  Stage stage;
+  stage.router = router;
+  stage.cluster.gpus = gpus;
+  return stage;
+}
+
+ExchangePrice price_of(const Stage& stage, double bytes, const Fabric& fabric, Phase phase = Phase::kDecode) {
+  Notes notes;
+  return ExchangePrice::of(stage, phase, bytes, fabric, {ExchangeMode::kSerial}, Inputs(notes).constants(""), {});
+}
+
 double error(int gpus, int tokens, double bytes_per_value, const Fabric& fabric, double measured_us) {
-  const auto price = ExchangePrice::of({256, 8}, gpus, bytes_per_value * 7168, fabric, {ExchangeMode::kSerial});
-  return std::abs(price.ms(tokens * 8, 0) * 1e3 / measured_us - 1);
+  const auto price = price_of(stage_of({256, 8}, gpus), bytes_per_value * 7168, fabric);
+  return std::abs(price.ms(tokens * 8, tokens * 8, 0) * 1e3 / measured_us - 1);
 }
 
 }  // namespace
@@ -26,24 +40,36 @@ TEST_CASE("exchange times stay near the tables that they were fitted to") {
   for (const auto& [gpus, times] : inside) {
     for (size_t i = 0; i < times.size(); ++i) CHECK(error(gpus, kTokens[i], 4, {72, 900, 400}, times[i]) < 0.16);
   }
-  // DeepEP's low-latency kernels on H800, FP8 out and BF16 back. EP8, inside the domain, was not fitted.
-  for (const auto& [gpus, time] : {std::pair(16, 313.0), {32, 428.0}, {64, 487.0}, {128, 561.0}, {256, 554.0}}) {
-    CHECK(error(gpus, 128, 3, {8, 200, 400}, time) < 0.04);
-  }
+  // DeepEP's low-latency kernels on H100 at EP32, FP8 out and BF16 back, from NVIDIA's aiconfigurator.
+  for (const auto& [tokens, time] : {std::pair(8, 74.0), {32, 141.0}, {128, 406.0}, {256, 765.0}})
+    CHECK(error(32, tokens, 3, {8, 450, 400}, time) < 0.05);
+}
+
+TEST_CASE("exchange times are near DeepEP's table for H800, which they were not fitted to") {
+  for (const auto& [gpus, time] : {std::pair(32, 428.0), {64, 487.0}, {128, 561.0}, {256, 554.0}})
+    CHECK(error(gpus, 128, 3, {8, 200, 400}, time) < 0.13);
+  CHECK(error(16, 128, 3, {8, 200, 400}, 313) < 0.13);
   CHECK(error(8, 128, 3, {8, 200, 400}, 191) < 0.23);
 }
 
 TEST_CASE("a token goes once to each GPU that it picks") {
-  CHECK(destination_gpus({4, 2}, 2) == doctest::Approx(2 * (1 - 1.0 / 6)));
-  CHECK(destination_gpus({8, 2}, 8) == doctest::Approx(2));
-  CHECK(destination_gpus({8, 2}, 64) == doctest::Approx(2));
-  CHECK(ExchangePrice::of({8, 2}, 1, 100, {8, 1, 1}, {ExchangeMode::kSerial}).ms(10, 0) == 0);
+  CHECK(parts_reached(stage_of({4, 2}, 2), 2) == doctest::Approx(2 * (1 - 1.0 / 6)));
+  CHECK(parts_reached(stage_of({8, 2}, 8), 8) == doctest::Approx(2));
+  CHECK(parts_reached(stage_of({8, 2}, 64), 64) == doctest::Approx(2));
+  CHECK(price_of(stage_of({8, 2}, 1), 100, {8, 1, 1}).ms(10, 10, 0) == 0);
+}
+
+TEST_CASE("in prefill a token crosses the network once for each other node that it picks") {
+  CHECK(TokenCopies::of(stage_of({4, 2}, 4), Phase::kPrefill, 0.5, {}).network == doctest::Approx(1 - 1.0 / 6));
+  CHECK(TokenCopies::of(stage_of({256, 8, 8, 4}, 64), Phase::kPrefill, 0.875, {}).network ==
+        doctest::Approx(4 * 0.875));
+  CHECK(TokenCopies::of(stage_of({256, 8, 8, 4}, 64), Phase::kDecode, 0.875, {}).network == doctest::Approx(7));
 }
 
 TEST_CASE("an overlapped exchange adds only what the layer does not hide") {
-  const ExchangePrice price{1, 0.5, true};
-  CHECK(price.ms(4, 2) == 1);
-  CHECK(price.ms(4, 5) == 0);
+  CHECK(ExchangePrice{1, 0.5, true}.ms(4, 2, 2) == 1);
+  CHECK(ExchangePrice{1, 0.5, true}.ms(4, 2, 5) == 0);
+  CHECK(ExchangePrice{1, 0.5, true, 0.25}.ms(4, 2, 2) == 0.5);
 }
 
 }  // namespace moecarlo::test

@@ -29,7 +29,7 @@ void parse(unsigned choice, std::string_view bytes) {
   if (choice == 3) static_cast<void>(parse_placement(text()).for_model(LayerNumbers(2, "0"), 4, 0));
   if (choice == 4) read_model_config(text());
   if (choice == 5) read_baseline(text(), ignored);
-  if (choice == 6) parse_key_file(text(), "model", Trait::kOfModel, true);
+  if (choice == 6) parse_key_file(text(), "model", Trait::kOfModel);
   if (choice == 7) decode_chunk(bytes, values);
 }
 

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+
+#include "analysis/unknown.hpp"
+#include "sim/named.hpp"
+
+namespace moecarlo {
+
+/// What was fitted to measured kernels and steps; configs/kernels/ has the values, and docs/step-time.md the
+/// formulas. Floors are microseconds, `passes` count reads and writes of the activations, and the rest are shares
+/// of a peak.
+struct KernelConstants {
+  // Of one generation of GPUs.
+  double gemm_floor = kUnknown;
+  double quantise_floor = kUnknown;
+  double gemm_mem = kUnknown;
+  double gemm_bf16 = kUnknown;
+  double gemm_fp8 = kUnknown;
+  double gemm_nvfp4 = kUnknown;
+  double attn_floor = kUnknown;
+  double attn_mem = kUnknown;
+  double attn_compute = kUnknown;
+  double glue_plain = kUnknown;
+  double glue_sparse = kUnknown;
+  double glue_passes = kUnknown;
+  double index_mem = kUnknown;
+  double state_floor = kUnknown;
+  double state_mem = kUnknown;
+  double hyper_floor = kUnknown;
+  double hyper_passes = kUnknown;
+  double moe_floor = kUnknown;
+  double moe_mem = kUnknown;
+  double moe_passes = kUnknown;
+  double fused_floor = kUnknown;
+  double fused_mem = kUnknown;
+  double fused_compute = kUnknown;
+  // Common to all.
+  double exchange_floor = kUnknown;
+  double network_floor = kUnknown;
+  double link_eff = kUnknown;
+  double nic_eff = kUnknown;
+  double floor_trtllm = kUnknown;
+  double floor_sglang = kUnknown;
+  double work_nvfp4 = kUnknown;
+  double work_other = kUnknown;
+  double band_low = kUnknown;
+  double band_high = kUnknown;
+};
+
+inline constexpr std::array<Named<double KernelConstants::*>, 33> kKernelConstants{{
+    {"gemm_floor", &KernelConstants::gemm_floor},
+    {"quantise_floor", &KernelConstants::quantise_floor},
+    {"gemm_mem", &KernelConstants::gemm_mem},
+    {"gemm_bf16", &KernelConstants::gemm_bf16},
+    {"gemm_fp8", &KernelConstants::gemm_fp8},
+    {"gemm_nvfp4", &KernelConstants::gemm_nvfp4},
+    {"attn_floor", &KernelConstants::attn_floor},
+    {"attn_mem", &KernelConstants::attn_mem},
+    {"attn_compute", &KernelConstants::attn_compute},
+    {"glue_plain", &KernelConstants::glue_plain},
+    {"glue_sparse", &KernelConstants::glue_sparse},
+    {"glue_passes", &KernelConstants::glue_passes},
+    {"index_mem", &KernelConstants::index_mem},
+    {"state_floor", &KernelConstants::state_floor},
+    {"state_mem", &KernelConstants::state_mem},
+    {"hyper_floor", &KernelConstants::hyper_floor},
+    {"hyper_passes", &KernelConstants::hyper_passes},
+    {"moe_floor", &KernelConstants::moe_floor},
+    {"moe_mem", &KernelConstants::moe_mem},
+    {"moe_passes", &KernelConstants::moe_passes},
+    {"fused_floor", &KernelConstants::fused_floor},
+    {"fused_mem", &KernelConstants::fused_mem},
+    {"fused_compute", &KernelConstants::fused_compute},
+    {"exchange_floor", &KernelConstants::exchange_floor},
+    {"network_floor", &KernelConstants::network_floor},
+    {"link_eff", &KernelConstants::link_eff},
+    {"nic_eff", &KernelConstants::nic_eff},
+    {"floor_trtllm", &KernelConstants::floor_trtllm},
+    {"floor_sglang", &KernelConstants::floor_sglang},
+    {"work_nvfp4", &KernelConstants::work_nvfp4},
+    {"work_other", &KernelConstants::work_other},
+    {"band_low", &KernelConstants::band_low},
+    {"band_high", &KernelConstants::band_high},
+}};
+
+/// How an engine's whole step differs from the sum of kernels that were timed alone.
+struct ServingFactors {
+  double floor = 1;  ///< of every fixed time
+  double work = 1;   ///< of every other term
+};
+
+}  // namespace moecarlo

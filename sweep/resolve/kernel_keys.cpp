@@ -1,0 +1,98 @@
+#include "sweep/resolve/kernel_keys.hpp"
+
+#include "io/keys/attention_list.hpp"
+#include "io/text/words.hpp"
+#include "sweep/resolve/key_notes.hpp"
+#include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/model.hpp"
+#include "sweep/resolve/spec.hpp"
+
+namespace moecarlo {
+namespace {
+
+void drop_kernel_keys(PointRow& point) {
+  if (point.row.text("exchange") == "fused") refuse("exchange = fused needs time_model = kernels");
+  for (const Field key : fields_of(Role::kTime)) {
+    if ((key->has(Trait::kKernelsOnly) || key->has(Trait::kOfBackbone)) && !point.was_given(key))
+      point.row.clear(key);
+  }
+}
+
+/// A model that is cut to fewer layers keeps that share of its attention.
+void scale_attention(PointRow& point, const Row& model) {
+  Row& row = point.row;
+  if (point.was_given("attention") || !row.has("attention") || !model.has("layers")) return;
+  const auto all_layers = [](const Row& keys) {
+    return keys["layers"] + static_cast<double>(parse_layer_list(keys.text("dense_layers")).size());
+  };
+  auto blocks = parse_attention(row.text("attention"));
+  for (AttentionBlock& block : blocks) block.layers = block.layers * all_layers(row) / all_layers(model);
+  row.set_text("attention", format_attention(blocks));
+}
+
+void check_constants(const Row& row, const KernelConstants& constants) {
+  const bool fused = row.text("exchange") == "fused";
+  for (const auto& [name, member] : kKernelConstants) {
+    const bool needed = name.starts_with("fused") ? fused : member != &KernelConstants::gemm_nvfp4;
+    if (!needed || is_known(constants.*member)) continue;
+    refuse("kernels = {} has no {}{}", quote(row.text("kernels")), name,
+           name.starts_with("fused") ? ", which exchange = fused needs; that kernel exists on Blackwell"
+                                     : "; use hopper or blackwell, or add it");
+  }
+  if (fused && !(hardware_of(row).fabric.share_beyond(row.whole("ep")) == 0)) {
+    refuse("exchange = fused works inside one scale-up domain, and ep = {} is not within domain_gpus = {}",
+           row["ep"], row["domain_gpus"]);
+  }
+}
+
+/// The factors were fitted to decode, and make prefill worse. No step of vLLM's was there to fit.
+void fill_serving_factors(Row& row, const KernelConstants& constants) {
+  const std::string& engine = row.text("engine");
+  const bool decode = row.text("phase") == "decode";
+  const double floor = engine == "sglang"                      ? constants.floor_sglang
+                       : is_one_of(engine, {"vllm", "ascend"}) ? 1
+                                                               : constants.floor_trtllm;
+  row.fill("floor_factor", decode ? floor : 1);
+  row.fill("work_factor", !decode                                ? 1
+                          : row.text("weight_format") == "nvfp4" ? constants.work_nvfp4
+                                                                 : constants.work_other);
+  row.fill("sends_each_pick", engine == "sglang" ? 1 : 0);
+}
+
+}  // namespace
+
+void resolve_kernel_keys(PointRow& point, Inputs& inputs) {
+  Row& row = point.row;
+  if (row.text("time_model") != "kernels") return drop_kernel_keys(point);
+  const std::string lacking =
+      fmt::format(", since time_model = kernels and the hardware {} lacks it", quote(row.text("hardware")));
+  require(row, "kernels", " hopper or blackwell" + lacking);
+  require(row, "bf16_tflops", lacking);
+  spell_as_preset(row, "kernels");
+  const KernelConstants& constants = inputs.constants(row.text("kernels"));
+  check_constants(row, constants);
+  fill_serving_factors(row, constants);
+  row.fill("fp8_attention", 1);
+  if (row.has("model")) scale_attention(point, inputs.model(row.text("model")).row);
+  complete_backbone(row);
+  if (!row.has("weight_format")) return;
+  const WeightFormat& format = find_named(kWeightFormats, row.text("weight_format"));
+  row.fill("visit_bytes", exchanged_bytes(row["hidden"], format));
+  if (!point.was_given("peak_tflops")) row["peak_tflops"] = hardware_of(row).reachable_tflops(format.roof);
+}
+
+void require_backbone(const PointRow& point) {
+  const Row& row = point.row;
+  if (row.text("time_model") != "kernels") return;
+  if (const std::string missing = missing_sizes(point); !missing.empty())
+    refuse("time_model = kernels needs model, or else {}", missing);
+  if (const std::string missing = missing_backbone(point);
+      !missing.empty() && !row.has("baseline") && !row.has("rest_ms")) {
+    refuse(
+        "time_model = kernels needs the model's {}; give each as a key, or give the rest of the step with "
+        "--baseline or --rest-ms",
+        missing);
+  }
+}
+
+}  // namespace moecarlo

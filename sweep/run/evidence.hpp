@@ -1,0 +1,11 @@
+#pragma once
+
+#include "io/text/notes.hpp"
+#include "sweep/resolve/point.hpp"
+
+namespace moecarlo {
+
+/// Notes what the kernel model assumes of a point, and where the point lies beyond the measurements that test it.
+void note_kernel_model(const Spec& spec, Notes& notes);
+
+}  // namespace moecarlo
