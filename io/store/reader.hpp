@@ -21,6 +21,10 @@ class ResultReader {
   /// The points' keys, without results. They can be taken once.
   std::vector<PointRow> take_points() { return std::move(points_); }
   [[nodiscard]] bool holds(const std::string& samples_id) const { return groups_.contains(samples_id); }
+  /// Makes a set of samples answer to another id too.
+  void add_id(const std::string& samples_id, const std::string& other) {
+    groups_.try_emplace(other, groups_.at(samples_id));
+  }
   /// It must not outlive the reader, and throws DamagedData.
   [[nodiscard]] std::unique_ptr<SampleSource> open(const std::string& samples_id) const;
 

@@ -9,5 +9,8 @@ namespace moecarlo {
 std::string samples_id(const Row& row, Inputs& inputs);
 /// A hash of all that decides its results.
 std::string point_id(const PointRow& point, const Documents& documents);
+/// A hash of what the user asked for: the samples, the time keys that were given, and the files that they name. It
+/// stays the same when a later release finds more in a preset or config, or corrects a default.
+std::string request_id(const PointRow& point, const Documents& documents);
 
 }  // namespace moecarlo

@@ -78,7 +78,8 @@ void resolve_kernel_keys(PointRow& point, Inputs& inputs) {
   if (!row.has("weight_format")) return;
   const WeightFormat& format = find_named(kWeightFormats, row.text("weight_format"));
   row.fill("visit_bytes", exchanged_bytes(row["hidden"], format));
-  if (!point.was_given("peak_tflops")) row["peak_tflops"] = hardware_of(row).reachable_tflops(format.roof);
+  if (!point.was_given("peak_tflops") && !inputs.hardware(row.text("hardware")).row.has("peak_tflops"))
+    row["peak_tflops"] = hardware_of(row).reachable_tflops(format.roof);
 }
 
 void require_backbone(const PointRow& point) {

@@ -21,9 +21,18 @@ std::string describe_given(const PointRow& point) {
 
 void check_replaceable(ResultReader& old, std::span<const Point> points, const Documents& documents) {
   std::unordered_set<std::string> ids;
-  for (const Point& point : points) ids.insert(point_id(point.keys, documents));
+  std::unordered_map<std::string, std::string> samples_of_request;
+  for (const Point& point : points) {
+    ids.insert(point_id(point.keys, documents));
+    samples_of_request[request_id(point.keys, documents)] = point.keys.samples_id;
+  }
   for (const PointRow& point : old.take_points()) {
     if (ids.contains(point_id(point, old.provenance().documents))) continue;
+    if (const auto same = samples_of_request.find(request_id(point, old.provenance().documents));
+        same != samples_of_request.end()) {
+      old.add_id(point.samples_id, same->second);
+      continue;
+    }
     std::string why = "its keys or an input file differ";
     for (const auto& [name, digest] : old.provenance().documents.digests) {
       if (documents.digests.contains(name) && documents.digests.at(name) != digest)

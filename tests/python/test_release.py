@@ -6,7 +6,7 @@ import shutil
 import h5py
 import numpy as np
 import pytest
-from harness import ROOT, contents, rows, succeeds
+from harness import ROOT, contents, refused, rows, succeeds
 from pytest import approx
 
 import moecarlo
@@ -88,3 +88,20 @@ def test_shards_merge_with_each_other_and_with_new_ones():
     assert_keeps_the_samples("merged.h5")
     succeeds("run sweep.toml --shard 1/2 -o new.h5")
     assert len(rows("merge sweep.0-of-2.h5 new.h5 -o mixed.h5")) == 3
+
+
+@pytest.mark.parametrize(
+    ("path", "model"), [("preset.h5", "qwen3.5-397b-a17b --layers 1"), ("config.h5", "config.json")]
+)
+def test_a_model_of_which_more_is_now_known_keeps_its_samples_and_gains_a_step_time(path, model):
+    words = f"run --model {model} --ep 2 --tokens-per-gpu 8 --steps 2 --context 100"
+    (old,), (new,) = rows(f"analyze {path} --time-model kernels"), rows(f"{words} --time-model kernels")
+    assert old["attention_ms"] == new["attention_ms"] and old["step_ms"] > old["moe_ms"]
+    assert "and sampled 0" in succeeds(f"{words} -o {path}").stderr
+
+
+def test_the_kernel_model_asks_for_what_an_old_result_lacks():
+    words = "analyze sweep.h5 --time-model kernels --baseline none"
+    refused(words, "--kernels")
+    refused(f"{words} --hardware h200", "attention", "vocabulary")
+    assert len(rows("analyze sweep.h5 --time-model kernels --kernels hopper")) == 3
