@@ -29,7 +29,7 @@ constexpr std::array<Command, 13> kCommands{{
   {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads"},
   {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force"},
   {"inspect", inspect_command, "Say what is understood from a traffic, placement or model file", "FILE", {1, 1}, "keys"},
-  {"calibrate", calibrate_command, "Fit the time model to measured layer times", "TIMES", {1, 1}, "keys"},
+  {"calibrate", calibrate_command, "Fit the time model to measured steps, or layer times", "TIMES", {1, 1}, "keys threads"},
   {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
   {"merge", merge_command, "Join shards into one result file", "SHARD.h5", {1, kMaxPoints}, "output threads force"},
   {"report", report_command, "Write one self-contained HTML page of plots", "RESULT.h5", {1, 1}, "output force"},

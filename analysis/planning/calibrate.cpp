@@ -68,4 +68,30 @@ CalibrationFit calibrate(std::span<const LayerTime> times) {
   return {calibration_of(best), compute_is_free, memory_is_free};
 }
 
+ServingFactors fit_serving_factors(std::span<const StepParts> steps) {
+  // Doubling the proportion costs as much as an error of 3.5% in one step.
+  constexpr double kPull = 0.05;
+  constexpr int kRounds = 50;
+  constexpr double kLongestMove = 0.5;
+  const auto count = std::ssize(steps);
+  double usual_proportion = 0;  // as a logarithm, like the unknowns
+  for (const StepParts& step : steps)
+    usual_proportion += std::log(step.usual.floor / step.usual.work) / static_cast<double>(count);
+  Eigen::Vector2d logs(usual_proportion, 0);
+  Eigen::MatrixX2d slopes(count + 1, 2);
+  Eigen::VectorXd errors(count + 1);
+  for (int round = 0; round < kRounds; ++round) {  // Gauss-Newton
+    for (Eigen::Index i = 0; i < count; ++i) {
+      const Eigen::Vector2d parts(steps[i].floor_ms * std::exp(logs[0]), steps[i].work_ms * std::exp(logs[1]));
+      slopes.row(i) = parts / parts.sum();
+      errors[i] = std::log(parts.sum() / steps[i].measured_ms);
+    }
+    slopes.row(count) << kPull, -kPull;
+    errors[count] = kPull * (logs[0] - logs[1] - usual_proportion);
+    const Eigen::Vector2d move = (slopes.transpose() * slopes).ldlt().solve(slopes.transpose() * errors);
+    logs -= move / std::max(1.0, move.norm() / kLongestMove);
+  }
+  return {std::exp(logs[0]), std::exp(logs[1])};
+}
+
 }  // namespace moecarlo

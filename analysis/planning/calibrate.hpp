@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "analysis/cost/kernel_constants.hpp"
 #include "analysis/cost/layer.hpp"
 
 namespace moecarlo {
@@ -27,5 +28,17 @@ struct CalibrationFit {
 
 /// Least squares on the logarithm of time, with efficiencies at most 1 and the latency at least 0.
 CalibrationFit calibrate(std::span<const LayerTime> times);
+
+/// A measured step, beside the two parts of its predicted time at factors of 1.
+struct StepParts {
+  double floor_ms = 0;
+  double work_ms = 0;
+  double measured_ms = 0;
+  ServingFactors usual;  ///< the factors that it would otherwise get
+};
+
+/// Least squares on the logarithm of time. A weak pull keeps the two factors in their usual proportion where the
+/// steps cannot tell them apart, so a single step scales both alike.
+ServingFactors fit_serving_factors(std::span<const StepParts> steps);
 
 }  // namespace moecarlo

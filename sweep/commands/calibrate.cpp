@@ -2,8 +2,8 @@
 #include "io/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
-#include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/observations.hpp"
+#include "sweep/run/assumptions.hpp"
 
 namespace moecarlo {
 namespace {
@@ -44,44 +44,109 @@ void note_fit(const CalibrationFit& fit, Notes& notes) {
       "exchange = none");
 }
 
-}  // namespace
+/// The keys that were fitted, and what they predict for each row.
+struct Fit {
+  std::vector<std::pair<Field, double>> keys;
+  std::vector<double> predicted_ms;
+};
 
-Answer calibrate_command(const Request& request, Inputs& inputs) {
-  const std::vector<Observation> observations = read_observations(request.file(), request.keys, inputs);
+Fit fit_layers(std::span<const Observation> observations, const std::string& path, Notes& notes) {
   std::vector<LayerTime> times;
   for (const Observation& one : observations) {
     if (one.fitted) times.push_back(layer_time_of(one));
   }
   if (times.size() < 3)
-    refuse("{}: {} to fit, and three keys need at least 3", request.file(), counted(std::ssize(times), "row"));
-  const CalibrationFit fit = calibrate(times);
-  const Calibration& calibration = fit.calibration;
-  note_fit(fit, inputs.notes());
+    refuse("{}: {} to fit, and three keys need at least 3", path, counted(std::ssize(times), "row"));
+  const CalibrationFit found = calibrate(times);
+  const Calibration& calibration = found.calibration;
+  note_fit(found, notes);
+  Fit fit{{{"compute_efficiency", calibration.compute_efficiency},
+           {"memory_efficiency", calibration.memory_efficiency},
+           {"layer_latency_us", calibration.layer_latency_us}},
+          {}};
+  for (const Observation& one : observations)
+    fit.predicted_ms.push_back(layer_time_of(one).predicted_ms(calibration));
+  return fit;
+}
 
-  std::vector<PointRow> rows;
-  std::vector<double> predicted_ms;
-  std::vector<double> error_percent;
+/// Each row's sampled step under each of the factors, as [row, factors].
+std::vector<double> steps_under(std::span<const Observation> observations, std::span<const ServingFactors> factors,
+                                const Request& request, Inputs& inputs) {
+  SweepPoints sweep;
   for (const Observation& one : observations) {
-    Row& row = rows.emplace_back(one.point.keys).row;
-    row["compute_efficiency"] = calibration.compute_efficiency;
-    row["memory_efficiency"] = calibration.memory_efficiency;
-    row["layer_latency_us"] = calibration.layer_latency_us;
-    predicted_ms.push_back(layer_time_of(one).predicted_ms(calibration));
-    error_percent.push_back(100 * (predicted_ms.back() / one.measured_ms - 1));
+    for (const ServingFactors& trial : factors) sweep.points.emplace_back(one.point).spec.serving.factors = trial;
   }
+  execute(sweep, inputs, request.sampling());
+  note_assumptions(sweep.points, inputs.notes());
+  std::vector<double> step_ms(sweep.points.size());
+  std::ranges::transform(sweep.points, step_ms.begin(), [](const Point& point) { return point.cost.step_ms; });
+  if (!std::ranges::all_of(step_ms, is_known))
+    refuse("{}: a row has no predicted step time, so it cannot be fitted", request.file());
+  return step_ms;
+}
+
+/// A step is linear in the factors but for overlap and rebalancing, so a second round, from the first's result,
+/// settles it.
+Fit fit_steps(std::span<const Observation> observations, const Request& request, Inputs& inputs) {
+  constexpr int kRounds = 2;
+  constexpr double kNudge = 0.01;
+  if (std::ranges::none_of(observations, &Observation::fitted))
+    refuse("{}: the flags leave no row to fit", request.file());
+  ServingFactors factors;
+  for (int round = 0; round < kRounds; ++round) {
+    const auto ms = steps_under(
+        observations, std::array{factors, ServingFactors{factors.floor + kNudge, factors.work}}, request, inputs);
+    std::vector<StepParts> steps;
+    for (size_t row = 0; row < observations.size(); ++row) {
+      const Observation& one = observations[row];
+      const double floor_ms = (ms[2 * row + 1] - ms[2 * row]) / kNudge;
+      const double work_ms = (ms[2 * row] - factors.floor * floor_ms) / factors.work;
+      if (one.fitted) steps.push_back({floor_ms, work_ms, one.measured_ms, one.point.spec.serving.factors});
+    }
+    factors = fit_serving_factors(steps);
+  }
+  constexpr double kPlausible = 3;
+  if (std::max({factors.floor, factors.work, 1 / factors.floor, 1 / factors.work}) > kPlausible) {
+    inputs.notes().warn(
+        "implausible_fit",
+        "these steps are far from the kernels' times; check their units, and that the batch is one GPU's");
+  }
+  inputs.notes().warn("calibration_is_local",
+                      "caution: these factors hold for this model, engine, GPU and phase only");
+  return {{{"floor_factor", factors.floor}, {"work_factor", factors.work}},
+          steps_under(observations, {&factors, 1}, request, inputs)};
+}
+
+}  // namespace
+
+Answer calibrate_command(const Request& request, Inputs& inputs) {
+  const Observations read = read_observations(request.file(), request.keys, inputs);
+  const std::vector<Observation>& observations = read.rows;
+  const Fit fit = read.whole_steps ? fit_steps(observations, request, inputs)
+                                   : fit_layers(observations, request.file(), inputs.notes());
+  std::vector<PointRow> rows;
+  std::vector<double> error_percent;
+  for (size_t row = 0; row < observations.size(); ++row) {
+    rows.push_back(observations[row].point.keys);
+    for (const auto& [key, value] : fit.keys) rows.back().row[key] = value;
+    error_percent.push_back(100 * (fit.predicted_ms[row] / observations[row].measured_ms - 1));
+  }
+  const std::string measured = read.whole_steps ? "step_ms" : "layer_ms";
   Table table = point_table(std::move(rows), {});
-  table.add("layer_ms", Type::kReal, [&](size_t row) { return observations[row].measured_ms; });
-  table.add("predicted_ms", Type::kReal, [&](size_t row) { return predicted_ms[row]; });
+  table.add(measured, Type::kReal, [&](size_t row) { return observations[row].measured_ms; });
+  table.add("predicted_ms", Type::kReal, [&](size_t row) { return fit.predicted_ms[row]; });
   table.add("residual_percent", Type::kReal, [&](size_t row) { return error_percent[row]; });
   table.add("fitted", Type::kBoolean, [&](size_t row) { return observations[row].fitted ? 1 : 0; });
-  table.show({"layer_ms", "predicted_ms", "residual_percent"});
+  table.show({measured, "predicted_ms", "residual_percent"});
   table.show_unless_all(1, {"fitted"});
+
+  // Lines for a sweep file.
+  std::string text =
+      "\n" + errors_of(observations, error_percent, true) + errors_of(observations, error_percent, false);
+  if (read.whole_steps) text += "time_model = \"kernels\"\n";
+  for (const auto& [key, value] : fit.keys) text += fmt::format("{} = {:.4g}\n", key->name, value);
   Answer answer(table, inputs);
-  answer.display = {
-      table,
-      fmt::format("\n{}{}compute_efficiency = {:.4g}\nmemory_efficiency = {:.4g}\nlayer_latency_us = {:.2f}\n",
-                  errors_of(observations, error_percent, true), errors_of(observations, error_percent, false),
-                  calibration.compute_efficiency, calibration.memory_efficiency, calibration.layer_latency_us)};
+  answer.display = {table, text};
   return answer;
 }
 

@@ -8,6 +8,11 @@
 namespace moecarlo {
 namespace {
 
+constexpr std::array<std::string_view, 3> kMeasuredColumns{"layer_ms", "step_ms", "user_tokens_per_s"};
+constexpr size_t kLayerMs = 0;
+constexpr size_t kStepMs = 1;
+constexpr size_t kUserSpeed = 2;
+
 Observation observe(const Measurement& measurement, const Settings& flags, Inputs& inputs) {
   Observation observation;
   Row keys = measurement.keys;
@@ -21,23 +26,41 @@ Observation observe(const Measurement& measurement, const Settings& flags, Input
     }
     keys.fill(key, values.front());
   }
+  const bool whole_step = !is_known(measurement.values[kLayerMs]);
+  if (whole_step) keys.fill("time_model", intern("kernels"));
   observation.point = resolve(keys, inputs);
+  const Spec& spec = observation.point.spec;
   if (const std::string missing = missing_sizes(observation.point.keys); !missing.empty())
     refuse("calibrate needs the experts' size: give --model, or else {}", missing);
-  observation.measured_ms = measurement.values.front();
+  if (!whole_step) {
+    if (spec.uses_kernels()) refuse("layer_ms calibrates time_model = roofline; give step_ms to calibrate kernels");
+    observation.measured_ms = measurement.values[kLayerMs];
+    return observation;
+  }
+  if (!std::holds_alternative<KernelRest>(spec.serving.rest))
+    refuse("whole steps calibrate time_model = kernels, with no baseline or rest_ms");
+  if (!has_rest(spec))
+    refuse("context is needed, since attention's time depends on it: give --context, or a column");
+  const double step_ms = measurement.values[kStepMs];
+  observation.measured_ms = is_known(step_ms) ? step_ms : step_ms_at_speed(spec, measurement.values[kUserSpeed]);
   return observation;
 }
 
 }  // namespace
 
-std::vector<Observation> read_observations(const std::string& path, const Settings& flags, Inputs& inputs) {
+Observations read_observations(const std::string& path, const Settings& flags, Inputs& inputs) {
   const Buffer text = read_text(path, kSmallFileBytes);
   std::vector<std::string> ignored;
-  std::vector<Observation> observations;
+  Observations observations;
   located(path, [&] {
-    for (const Measurement& row :
-         read_measurements(text.view(), std::array<std::string_view, 1>{"layer_ms"}, ignored))
-      observations.push_back(located(row.place, [&] { return observe(row, flags, inputs); }));
+    const auto rows = read_measurements(text.view(), kMeasuredColumns, ignored);
+    observations.whole_steps = !is_known(rows.front().values[kLayerMs]);
+    for (const Measurement& row : rows) {
+      if (is_known(row.values[kLayerMs]) == observations.whole_steps)
+        refuse("{}: a table must time single layers (layer_ms) or whole steps in every row, not some of each",
+               row.place);
+      observations.rows.push_back(located(row.place, [&] { return observe(row, flags, inputs); }));
+    }
   });
   for (const std::string& column : ignored)
     inputs.notes().warn("ignored_column", fmt::format("the column {} is not a key, and is ignored", quote(column)));

@@ -13,7 +13,12 @@ struct Observation {
   bool fitted = true;  ///< or else held out, and predicted
 };
 
+struct Observations {
+  bool whole_steps = false;  ///< or else single layers
+  std::vector<Observation> rows;
+};
+
 /// A flag whose key is also a column chooses the rows to fit. Any other flag holds for every row.
-std::vector<Observation> read_observations(const std::string& path, const Settings& flags, Inputs& inputs);
+Observations read_observations(const std::string& path, const Settings& flags, Inputs& inputs);
 
 }  // namespace moecarlo
