@@ -27,7 +27,10 @@ _FORMATS = {
     "expert_ms": "{:.4f}",
     "imbalance_ms": "{:.4f}",
     "exchange_ms": "{:.4f}",
+    "imbalance_exchange_ms": "{:.4f}",
     "step_ms": "{:.2f}",
+    "step_ms_low": "{:.2f}",
+    "step_ms_high": "{:.2f}",
     "user_tokens_per_s": "{:,.1f}",
     "gpu_tokens_per_s": "{:,.0f}",
 }
@@ -45,10 +48,17 @@ def _findings(rows: pd.DataFrame, keys: list[str]) -> Iterator[str]:
     start = f"from {best['max_over_mean']:.3f}{at(best)} to " if len(rows) > 1 else ""
     yield f"The busiest GPU gets {start}{worst['max_over_mean']:.3f}{at(worst)} times the mean GPU's visits."
     if rows["imbalance_ms"].notna().any():
-        dearest = extreme(rows, "imbalance_ms", True)
+        lost = rows["imbalance_ms"] + rows.get("imbalance_exchange_ms", 0)
+        dearest = extreme(rows.assign(lost_ms=lost.fillna(rows["imbalance_ms"])), "lost_ms", True)
+        in_exchange = dearest["lost_ms"] - dearest["imbalance_ms"]
         yield (
-            f"Waiting for the slowest GPU costs {'at most ' if len(rows) > 1 else ''}{dearest['imbalance_ms']:.3g} ms "
-            f"a step, of {dearest['expert_ms']:.3g} ms in routed experts{at(dearest)}."
+            f"Waiting for the slowest GPU costs {'at most ' if len(rows) > 1 else ''}{dearest['lost_ms']:.3g} ms a step"
+            f"{at(dearest)}: {dearest['imbalance_ms']:.3g} of the {dearest['expert_ms']:.3g} ms in routed experts"
+            + (
+                f", and {in_exchange:.3g} of the {dearest['exchange_ms']:.3g} ms in the exchange."
+                if in_exchange
+                else "."
+            )
         )
     usable = rows[(rows["fits"] == 1) & rows["step_ms"].notna()]
     if not usable.empty:
@@ -104,7 +114,7 @@ def _figures(result: Result, keys: list[str]) -> Iterator[str]:
 
 
 def _table(rows: pd.DataFrame, keys: list[str]) -> str:
-    results = [name for name in _FORMATS if (rows[name].fillna(0) != 0).any()]
+    results = [name for name in _FORMATS if name in rows and (rows[name].fillna(0) != 0).any()]
     note = ""
     if len(rows) > _MOST_ROWS:
         by_throughput = "gpu_tokens_per_s" in results

@@ -147,10 +147,13 @@ def _stack(ax: Axes | None, rows: pd.DataFrame, parts: Sequence[tuple[str, str]]
 
 
 def time_split(data: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Expert time, split into the mean GPU's time and what waiting for the slowest adds."""
+    """The MoE layers' time, split into the mean GPU's and what waiting for the slowest adds, and so for the exchange."""
     rows = _rows(data, "imbalance_ms", "; times need a model")
+    owed = rows.get("imbalance_exchange_ms", 0.0)  # results of format 1 lack it
+    rows = rows.assign(imbalance_exchange_ms=owed, even_exchange_ms=rows["exchange_ms"] - owed)
     parts = [("mean_gpu_ms", "balanced"), ("imbalance_ms", "imbalance")]
-    for column, label in (("exchange_ms", "exchange"), ("rebalance_ms_per_step", "rebalancing")):
+    further = {"even_exchange_ms": "exchange", "imbalance_exchange_ms": "its imbalance"}
+    for column, label in (further | {"rebalance_ms_per_step": "rebalancing"}).items():
         if (rows[column] > 0).any():
             parts.append((column, label))
     return _stack(ax, rows, parts, "time per step (ms)")
@@ -159,5 +162,6 @@ def time_split(data: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
 def causes(explained: pd.DataFrame, ax: Axes | None = None, *, in_ms: bool = False) -> Axes:
     """The rows of `moecarlo.table("explain", ...)` as stacked bars."""
     parts = [(f"{cause}_ms" if in_ms else cause, cause.replace("_", " ")) for cause in CAUSES]
-    label = "added to expert time (ms per step)" if in_ms else "added to max/mean"
-    return _stack(ax, _rows(explained, parts[0][0]), parts, label)
+    label = "added to experts and exchange (ms per step)" if in_ms else "added to max/mean"
+    both = {f"{cause}_ms": explained[f"{cause}_ms"] + explained.get(f"{cause}_exchange_ms", 0) for cause in CAUSES}
+    return _stack(ax, _rows(explained.assign(**both), parts[0][0]), parts, label)
