@@ -7,10 +7,10 @@ debian_demo="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev lib
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libyaml-cpp-dev libzip-dev zlib1g-dev libxxhash-dev
   python3 python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-xarray"
 debian_test="$debian_demo doctest-dev libbenchmark-dev git python3-pytest python3-netcdf4 python3-yaml python3-nbclient
-  python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel"
+  python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel python3-scipy"
 debian_bench="$debian_demo libbenchmark-dev python3-torch time"
 conda_demo=""
-conda_test="doctest benchmark git pytest netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools"
+conda_test="doctest benchmark git pytest netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools scipy"
 conda_bench="benchmark pytorch-cpu time"
 
 jobs=$(getconf _NPROCESSORS_ONLN)

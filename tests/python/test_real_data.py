@@ -50,13 +50,20 @@ def test_traces(data, name, shape, correlation):
 
 
 def test_each_config_agrees_with_its_preset(data):
-    configs = sorted((data / "model-configs").glob("*.json"))
-    assert len(configs) == 9
+    presets = {one["name"] for one in rows("presets")}
+    configs = [path for path in data.glob("*model-configs/*.json") if path.stem in presets]
+    assert len(configs) == 14
     for config in configs:
         ours, theirs = row(f"inspect {config.stem}"), row(f"inspect {config}")
         unshown = {key for key in ours if theirs[key] != ours[key]}
         assert unshown <= {"kv_bytes_per_token", "prefill_layers", "prefill_tail_tokens"}
         assert all(theirs[key] is None for key in unshown)
+
+
+def test_two_configs_that_mislead(data):
+    assert row(f"inspect {data}/more-model-configs/deepseek-v3.1-nvfp4")["weight_format"] == "nvfp4"
+    nano = row(f"roofline --model {data}/more-model-configs/nemotron-3-nano.json --ep 1 --tokens-per-gpu 1")
+    assert (nano["layers"], nano["kv_bytes_per_token"], round(nano["expert_weight_gb"], 1)) == (23, 6144, 58.7)
 
 
 def test_published_placements_load(data):
