@@ -46,7 +46,11 @@ void note_fit(const CalibrationFit& fit, Notes& notes) {
 
 /// The keys that were fitted, and what they predict for each row.
 struct Fit {
-  std::vector<std::pair<Field, double>> keys;
+  struct Key {
+    Field field;
+    double value;
+  };
+  std::vector<Key> keys;
   std::vector<double> predicted_ms;
 };
 
