@@ -41,9 +41,16 @@ def checked_json(item: h5py.Group, name: str) -> Any:
     return json.loads(text)
 
 
+def member_names(group: h5py.Group) -> list[str]:
+    """`list(group)` has HDF5 sort the names, and 1.10 crashes there if the group's index is damaged."""
+    names: list[bytes] = []
+    group.id.links.iterate(names.append, order=h5py.h5.ITER_NATIVE)
+    return sorted(name.decode() for name in names)
+
+
 def members(group: h5py.Group) -> dict[str, Any]:
     """Unlike `group.items()`, this raises where a member cannot be opened."""
-    return {name: group[name] for name in group}
+    return {name: group[name] for name in member_names(group)}
 
 
 def read(dataset: h5py.Dataset, key: tuple[Any, ...] = ()) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from moecarlo._checked import LazyArray, checked_json, members, read, reading
+from moecarlo._checked import LazyArray, checked_json, member_names, members, read, reading
 from moecarlo._errors import InputError
 
 FORMAT_VERSION = 2
@@ -40,7 +40,7 @@ class Result:
                 )
             self._provenance = checked_json(self._file, "provenance")
             self._catalog = checked_json(self._file, "catalog") if version > 1 else _catalog_of_format_1(self._file)
-            self._groups = list(self._file)
+            self._groups = member_names(self._file)
             self._count = len(self._file["summary/point"])
 
     @cached_property
@@ -82,7 +82,7 @@ class Result:
             group = self._file[f"points/{number}"]
             if stage == "main":
                 return xr.Dataset(self._variables(group), attrs=self._keys_of(group))
-            if "drafter" in list(group):
+            if "drafter" in member_names(group):
                 return xr.Dataset(self._variables(group["drafter"]))
         raise KeyError(f"point {number} has no drafter")
 

@@ -87,7 +87,7 @@ def test_experts_that_cost_nothing_take_their_share_of_the_picks(keys):
 )
 def test_what_is_not_understood_is_named_and_not_guessed(changes, named, unknown):
     save_config()
-    assert succeeds(f"inspect m").stderr == ""
+    assert succeeds("inspect m").stderr == ""
     save_config(**changes)
     assert named in call(f"run --model m {POINT} --steps 2").stderr
     assert unknown is None or row("inspect m")[unknown] is None

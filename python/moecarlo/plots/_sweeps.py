@@ -147,7 +147,7 @@ def _stack(ax: Axes | None, rows: pd.DataFrame, parts: Sequence[tuple[str, str]]
 
 
 def time_split(data: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The MoE layers' time, split into the mean GPU's and what waiting for the slowest adds, and so for the exchange."""
+    """The experts' and the exchange's time, each split into the mean GPU's and what imbalance adds."""
     rows = _rows(data, "imbalance_ms", "; times need a model")
     owed = rows.get("imbalance_exchange_ms", 0.0)  # results of format 1 lack it
     rows = rows.assign(imbalance_exchange_ms=owed, even_exchange_ms=rows["exchange_ms"] - owed)
