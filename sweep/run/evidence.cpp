@@ -17,7 +17,7 @@ void note_backbone(const Spec& spec, const Backbone& backbone, Notes& notes) {
       any_block([](const AttentionBlock& block) { return block.selected + block.ratio > 0; }))
     beyond(notes, "no measured prefill has sparse or compressed attention");
   if (serving.attended_context > kLongestTestedContext)
-    beyond(notes, "only six measured steps have a context above 8,192, and they come out up to a third too slow");
+    beyond(notes, "only six measured steps have a context above 8,192, and they come out up to 29% too slow");
   if (serving.phase == Phase::kDecode && serving.tokens_per_request > 1 && !spec.scenario.has_drafter())
     notes.assume("free_drafts", "drafting takes no time, since no drafter is priced");
 }
@@ -26,9 +26,10 @@ void note_backbone(const Spec& spec, const Backbone& backbone, Notes& notes) {
 
 void note_kernel_model(const Spec& spec, Notes& notes) {
   if (!spec.hardware.is_measured)
-    beyond(notes,
-           "the kernels were measured on NVIDIA GPUs (vendor), and steps on AMD's MI355X come out about 40% too "
-           "short");
+    beyond(
+        notes,
+        "the kernels were measured on NVIDIA GPUs (vendor), and steps on AMD's MI355X come out about a third too "
+        "short");
   if (spec.model.weight_format && spec.model.weight_format->name == kInt4.name)
     beyond(notes, "no measured kernel has int4 weights");
   if (spec.scenario.passes > 1) notes.assume("perfect_overlap", "the two half batches overlap perfectly");
@@ -39,8 +40,8 @@ void note_kernel_model(const Spec& spec, Notes& notes) {
   }
   notes.assume(
       "kernel_model",
-      "attention is data-parallel, and kernels are as fast as the measured ones; eight in ten measured steps lie "
-      "between step_ms_low and step_ms_high, and moecarlo calibrate fits your own");
+      "attention is data-parallel, and kernels are as fast as the measured ones; about eight in ten measured steps "
+      "lie between step_ms_low and step_ms_high, fewer before Blackwell, and moecarlo calibrate fits your own");
   note_backbone(spec, *spec.model.backbone, notes);
 }
 
