@@ -199,7 +199,7 @@ def fit_serving(fitter: Fitter, kernels: dict[str, Constants]) -> Constants:
     t = pd.read_csv(fitter.tables / "steps.tsv", sep="\t").query("use == 'fit'").reset_index()
     for name, constants in kernels.items():
         (fitter.scratch / f"{name}.toml").write_text(toml(constants))
-    cases = t.loc[:, "model":"exchange"].to_dict("records")
+    cases = t.iloc[:, : list(t.columns).index("exchange") + 1].to_dict("records")
     for case in cases:
         generation = "hopper" if case["hardware"].startswith("h") else "blackwell"
         case |= STEP_KEYS | {"kernels": f"{generation}.toml", "floor_factor": [1, 2], "work_factor": 1}
