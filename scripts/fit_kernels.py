@@ -196,7 +196,7 @@ def fit_blocks(fitter: Fitter, t: pd.DataFrame, others: Constants) -> Constants:
 
 def fit_serving(fitter: Fitter, kernels: dict[str, Constants]) -> Constants:
     """The only constants that come from whole steps, and only from those marked `fit`."""
-    t = pd.read_csv(fitter.tables / "steps.tsv", sep="\t").query("use == 'fit'").reset_index()
+    t = pd.read_csv(fitter.tables / "steps.tsv", sep="\t").query("use == 'fit'").reset_index(drop=True)
     for name, constants in kernels.items():
         (fitter.scratch / f"{name}.toml").write_text(toml(constants))
     cases = t.iloc[:, : list(t.columns).index("exchange") + 1].to_dict("records")
