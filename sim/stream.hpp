@@ -7,7 +7,7 @@
 namespace moecarlo {
 
 /// Raised whenever a change makes the same keys give other samples. Stored samples keep the version that drew them.
-inline constexpr int kSamplerVersion = 2;
+inline constexpr int kSamplerVersion = 3;
 
 /// The finaliser of SplitMix64 (Steele, Lea and Flood, 2014): a bijection that scatters nearby values.
 constexpr uint64_t mix(uint64_t x) {
@@ -17,7 +17,7 @@ constexpr uint64_t mix(uint64_t x) {
   return x ^ (x >> 31U);
 }
 
-enum class Purpose : uint8_t { kPopularity = 1, kRouting, kDispatch, kDrift, kReplay, kPlanning, kSearch };
+enum class Purpose : uint8_t { kPopularity = 1, kRouting, kDispatch, kDrift, kReplay, kPlanning, kSearch, kDeal };
 
 /// Names a random stream. Keys come from hashing, so neighbouring seeds, layers and steps share nothing.
 struct StreamKey {

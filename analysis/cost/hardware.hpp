@@ -50,6 +50,7 @@ struct Hardware {
   std::optional<double> peak_tflops;  ///< of the roof that the experts' weight format runs on
   double hbm_tb_per_s = 0;
   std::optional<double> hbm_gb;
+  std::optional<double> gpus_per_node;  ///< its own, unless a key overrode it; the samples go by the Cluster's
   Fabric fabric;
   // Only the kernel model has these.
   std::array<std::optional<double>, kRoofs.size()> roof_tflops;

@@ -42,6 +42,7 @@ void ImbalanceSummary::add(const Block& block) {
 Imbalance ImbalanceSummary::result() const {
   return {ratio_.value(),
           ratio_.standard_error(),
+          kUnknown,
           quantiles_.at(0.5),
           quantiles_.at(0.99),
           mean(balancedness_, layer_steps_),

@@ -19,6 +19,7 @@ inline constexpr int kStepsForTail = 1000;
 struct Imbalance {
   double max_over_mean = kUnknown;
   double standard_error = kUnknown;
+  double deal_deviation = kUnknown;
   double p50 = kUnknown;
   double p99 = kUnknown;
   double sglang_balancedness = kUnknown;

@@ -2,43 +2,49 @@
 
 namespace moecarlo {
 
-TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const Layout& layout) : rule_(&rule), layout_(&layout) {
+TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const Layout& layout, StreamKey deal)
+    : rule_(&rule), layout_(&layout) {
   if (rule.by_source == nullptr) return;
+  start_.resize(layout.experts());
   std::vector<int32_t> copy(layout.cluster.gpus);
-  for (int expert = 0; expert < layout.experts(); ++expert) {
+  for (const int32_t expert : layout.replicated) {
     const auto slots = layout.copies_of(expert);
-    start_.push_back(static_cast<int32_t>(slots_.size()));
-    if (slots.size() == 1) {
-      slots_.push_back(slots[0]);
-      continue;
-    }
-    rule.by_source(layout.cluster, expert, slots, copy);
-    for (const int32_t chosen : copy) slots_.push_back(slots[chosen]);
+    Stream stream(deal.then(expert));
+    rule.by_source(layout.cluster, slots, copy);
+    deal_copies(rule, static_cast<int>(slots.size()), stream, copy);
+    start_[expert] = static_cast<int32_t>(rows_.size());
+    for (const int32_t chosen : copy)
+      rows_.push_back(chosen == kNoCopy ? expert : layout.first_row(expert) + chosen);
   }
-  start_.push_back(static_cast<int32_t>(slots_.size()));
 }
 
-void TokenDispatcher::add(int gpu, std::span<const Counts> counts, Counts* slot_rows) const {
+int32_t TokenDispatcher::row_for(int expert, int gpu, int token) const {
+  const size_t copies = layout_->copies_of(expert).size();
+  if (copies == 1) return expert;
+  if (rule_->turn == nullptr) return rows_[start_[expert] + gpu];
+  return layout_->first_row(expert) + static_cast<int32_t>(rule_->turn(gpu, token) % copies);
+}
+
+void TokenDispatcher::add(int gpu, std::span<const Counts> counts, Counts* rows) const {
   for (int expert = 0; expert < layout_->experts(); ++expert)
-    add_row(slot_rows[slot_for(expert, gpu)], counts[expert]);
+    add_row(rows[row_for(expert, gpu, 0)], counts[expert]);
 }
 
-void TokenDispatcher::add(const TokenRun& run, int top_k, std::span<int32_t> slot_visits) const {
+void TokenDispatcher::add(const TokenRun& run, int top_k, std::span<int32_t> visits) const {
   const int experts = layout_->experts();  // picks beyond these are of experts that cost nothing
-  if (rule_->by_source != nullptr) {
-    for (const int32_t expert : run.picks) {
-      if (expert < experts) ++slot_visits[slot_for(expert, run.gpu)];
-    }
-    return;
-  }
-  const int32_t* first = layout_->first_copy.data();
   int token = run.first_token;
-  for (size_t at = 0; at < run.picks.size(); at += top_k) {
-    const uint64_t turn = rule_->turn(run.gpu, token++);
+  for (size_t at = 0; at < run.picks.size(); at += top_k, ++token) {
     for (const int32_t expert : run.picks.subspan(at, top_k)) {
-      if (expert < experts)
-        ++slot_visits[layout_->copies[first[expert] + turn % (first[expert + 1] - first[expert])]];
+      if (expert < experts) ++visits[row_for(expert, run.gpu, token)];
     }
+  }
+}
+
+void TokenDispatcher::finish(LaneStreams& streams, Counts* rows) const {
+  if (!rule_->goes_by_node || rule_->deals()) return;
+  for (const int32_t expert : layout_->replicated) {
+    add_randomly(streams, rows[expert], rows[expert][0],
+                 {rows + layout_->first_row(expert), layout_->copies_of(expert).size()});
   }
 }
 

@@ -5,26 +5,28 @@
 
 namespace moecarlo {
 
-/// Applies a rule that depends on a token's index or source GPU.
+/// Applies a rule that depends on a token's index or source GPU. It counts visits in the rows that Layout
+/// describes. A visit that has yet to draw its copy waits in its expert's own row.
 class TokenDispatcher {
  public:
-  /// Keeps references to both.
-  TokenDispatcher(const DispatchRule& rule, const Layout& layout);
-  /// Adds the run's visits to `slot_visits`.
-  void add(const TokenRun& run, int top_k, std::span<int32_t> slot_visits) const;
+  /// Keeps references to the first two. `deal` decides the choices that hold for the whole plan.
+  TokenDispatcher(const DispatchRule& rule, const Layout& layout, StreamKey deal);
 
-  /// Adds one GPU's visits to each expert to the slots' rows, under a rule by source.
-  void add(int gpu, std::span<const Counts> counts, Counts* slot_rows) const;
+  /// The row that a token's visit to an expert goes to.
+  [[nodiscard]] int32_t row_for(int expert, int gpu, int token) const;
+
+  void add(const TokenRun& run, int top_k, std::span<int32_t> visits) const;
+  /// Adds one GPU's visits to each expert, under a rule by source.
+  void add(int gpu, std::span<const Counts> counts, Counts* rows) const;
+  /// Sends the waiting visits to their copies.
+  void finish(LaneStreams& streams, Counts* rows) const;
 
  private:
-  [[nodiscard]] int32_t slot_for(int expert, int gpu) const {
-    return slots_[std::min(start_[expert] + gpu, start_[expert + 1] - 1)];
-  }
   const DispatchRule* rule_;
   const Layout* layout_;
-  // For a rule by source: expert e's slot for GPU g is slots_[start_[e] + g], or that with no g if it has one copy.
+  // For a rule by source: a replicated expert e's row for GPU g is rows_[start_[e] + g].
   std::vector<int32_t> start_;
-  std::vector<int32_t> slots_;
+  std::vector<int32_t> rows_;
 };
 
 }  // namespace moecarlo

@@ -7,6 +7,16 @@
 
 namespace moecarlo {
 
+/// Stands for a copy's number where a source GPU has no copy near it.
+inline constexpr int32_t kNoCopy = -1;
+
+/// What such a GPU does.
+enum class FarSources : uint8_t {
+  kDealtEvenly,    ///< they are shuffled and dealt to the copies in turn, once for each plan
+  kDrawnOnce,      ///< each draws a copy for itself, once for each plan
+  kDrawnPerVisit,  ///< each visit draws its own
+};
+
 /// How an expert's visits are split among its copies. A rule has exactly one of the three functions.
 struct DispatchRule {
   std::string_view name;
@@ -14,24 +24,39 @@ struct DispatchRule {
   void (*split)(const Layout& layout, LaneStreams& streams, Counts* rows) = nullptr;
   /// A visit goes to copy number `turn` modulo the number of copies.
   uint64_t (*turn)(int gpu, int token) = nullptr;
-  /// Sets the copy number that each source GPU uses for the expert in `slots`.
-  void (*by_source)(const Cluster& cluster, int expert, std::span<const int32_t> slots,
-                    std::span<int32_t> copy) = nullptr;
+  /// Sets the copy number that each source GPU uses for the expert in `slots`, or kNoCopy.
+  void (*by_source)(const Cluster& cluster, std::span<const int32_t> slots, std::span<int32_t> copy) = nullptr;
+  bool goes_by_node = false;  ///< it depends on gpus_per_node, and only such a rule has far sources
+  FarSources far_sources = FarSources::kDrawnPerVisit;
   bool evens_out = false;   ///< the copies share the sampling noise, and add none
   bool rebalances = false;  ///< load can pass from GPU to GPU through shared experts
+  /// What the engine does instead, if anything, with a placement that it made itself and did not load.
+  const DispatchRule* on_own_plan = nullptr;
 
   [[nodiscard]] Detail needs() const {
     return split != nullptr ? Detail::kCounts : turn != nullptr ? Detail::kTokens : Detail::kSources;
   }
   /// The rule goes by a token's index or its source GPU.
   [[nodiscard]] bool by_origin() const { return split == nullptr; }
+  /// It makes random choices that hold for a whole plan.
+  [[nodiscard]] bool deals() const { return far_sources != FarSources::kDrawnPerVisit; }
 };
 
 std::span<const DispatchRule> dispatch_rules();
 
-/// The share of an expert's visits that each of its copies can expect.
-std::vector<double> expected_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_per_gpu,
-                                    int expert, std::span<const int32_t> slots);
+/// Gives a copy to each source that has kNoCopy, if the rule deals.
+void deal_copies(const DispatchRule& rule, int copies, Stream& stream, std::span<int32_t> copy);
+
+/// The shares of an expert's visits that its copies can expect, before any deal is known.
+struct Shares {
+  std::vector<double> by_copy;
+  double deal_variance = 0;  ///< of each share, from one deal to another
+};
+void expect_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_per_gpu,
+                   std::span<const int32_t> slots, Shares& shares);
+
+/// Sends each of `visits` to one of the `copies` at random, and adds it there.
+void add_randomly(LaneStreams& streams, Counts visits, double typical_visits, std::span<Counts> copies);
 
 /// The integer split with the lowest peak GPU load.
 void split_optimally(const Layout& layout, LaneStreams& streams, Counts* rows);

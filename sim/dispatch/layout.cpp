@@ -4,6 +4,15 @@
 
 namespace moecarlo {
 
+bool is_placement(const Placement& slots, int experts) {
+  std::vector<bool> held(experts);
+  for (const int32_t expert : slots) {
+    if (expert < 0 || expert >= experts) return false;
+    held[expert] = true;
+  }
+  return std::find(held.begin(), held.end(), false) == held.end();
+}
+
 Layout::Layout(const Cluster& on, int experts, Placement slots)
     : cluster(on), placement(std::move(slots)), first_copy(experts + 1), copies(on.slots), slot_rows(on.slots) {
   for (const int32_t expert : placement) {

@@ -10,6 +10,9 @@ namespace moecarlo {
 /// The expert that each slot holds. Every expert has at least one slot.
 using Placement = std::vector<int32_t>;
 
+/// Whether the slots hold each of the experts, and no other.
+bool is_placement(const Placement& slots, int experts);
+
 /// A placement, indexed by expert.
 struct Layout {
   Cluster cluster;

@@ -12,6 +12,7 @@ Layer::Layer(const Scenario& scenario, int stage, int layer)
       stage_(&scenario.stages[stage]),
       layer_(layer),
       dispatch_key_(StreamKey::of(scenario.seed, Purpose::kDispatch).then(stage).then(layer)),
+      deal_key_(StreamKey::of(scenario.seed, Purpose::kDeal).then(stage).then(layer)),
       traffic_(scenario, stage, layer, scenario.detail(*stage_)),
       planner_(scenario, stage, layer, traffic_),
       own_rows_(stage_->cluster.slots) {
@@ -22,7 +23,8 @@ Layer::Layer(const Scenario& scenario, int stage, int layer)
 void Layer::adopt(int64_t number) {
   plan_ = &planner_.plan(number);
   plan_number_ = number;
-  if (scenario_->dispatch->by_origin()) by_token_.emplace(*scenario_->dispatch, plan_->layout);
+  if (scenario_->dispatch->by_origin())
+    by_token_.emplace(*scenario_->dispatch, plan_->layout, deal_key_.then(number));
 }
 
 void Layer::describe_plan(size_t index, StageSamples& samples) const {
@@ -83,22 +85,29 @@ std::span<const int32_t> Layer::draw_slots(std::span<const int64_t> steps, std::
     sampler.draw_counts(traffic_.key(), steps, rows);
     return own_rows_;
   }
-  if (by_token_) {
-    std::fill_n(rows.begin(), slots, Counts{});
-    const auto add_gpu = [&](int gpu, std::span<const Counts> counts) { by_token_->add(gpu, counts, rows.data()); };
-    if (sampler.draw_by_source(traffic_.key(), steps, add_gpu)) return own_rows_;
-    std::vector<int32_t> visits(slots);
-    for (size_t lane = 0; lane < steps.size(); ++lane) {
-      sampler.draw_tokens(traffic_.key(), steps[lane],
-                          [&](const TokenRun& run) { by_token_->add(run, stage_->router.top_k, visits); });
-      for (int slot = 0; slot < slots; ++slot) rows[slot][lane] = std::exchange(visits[slot], 0);
-    }
-    return own_rows_;
-  }
-  sampler.draw_counts(traffic_.key(), steps, rows);
   LaneStreams streams(dispatch_key_, steps);
-  scenario_->dispatch->split(layout, streams, rows.data());
+  if (by_token_) {
+    draw_by_origin(sampler, steps, rows);
+    by_token_->finish(streams, rows.data());
+  } else {
+    sampler.draw_counts(traffic_.key(), steps, rows);
+    scenario_->dispatch->split(layout, streams, rows.data());
+  }
   return layout.slot_rows;
+}
+
+void Layer::draw_by_origin(const Sampler& sampler, std::span<const int64_t> steps,
+                           std::vector<Counts>& rows) const {
+  const int count = plan_->layout.rows();
+  std::fill_n(rows.begin(), count, Counts{});
+  const auto add_gpu = [&](int gpu, std::span<const Counts> counts) { by_token_->add(gpu, counts, rows.data()); };
+  if (sampler.draw_by_source(traffic_.key(), steps, add_gpu)) return;
+  std::vector<int32_t> visits(count);
+  for (size_t lane = 0; lane < steps.size(); ++lane) {
+    sampler.draw_tokens(traffic_.key(), steps[lane],
+                        [&](const TokenRun& run) { by_token_->add(run, stage_->router.top_k, visits); });
+    for (int row = 0; row < count; ++row) rows[row][lane] = std::exchange(visits[row], 0);
+  }
 }
 
 void Layer::tally(const std::vector<Counts>& rows, std::span<const int32_t> slot_rows, int first, int count,

@@ -25,6 +25,7 @@ class Layer {
   void describe_popularity(StageSamples& samples) const;
   /// Returns the row that holds each slot's visits.
   std::span<const int32_t> draw_slots(std::span<const int64_t> steps, std::vector<Counts>& rows);
+  void draw_by_origin(const Sampler& sampler, std::span<const int64_t> steps, std::vector<Counts>& rows) const;
   void tally(const std::vector<Counts>& rows, std::span<const int32_t> slot_rows, int first, int count,
              StageSamples& samples) const;
 
@@ -32,6 +33,7 @@ class Layer {
   const Stage* stage_;
   int layer_;
   StreamKey dispatch_key_;
+  StreamKey deal_key_;
   LayerTraffic traffic_;
   Planner planner_;
   const Plan* plan_ = nullptr;

@@ -95,7 +95,7 @@ Placement Planner::place(const View& view) const {
        {input.router.top_k, input.router.groups, cluster.gpus, cluster.slots, cluster.gpus_per_node}) {
     key = key.then(part);
   }
-  if (policy.knows_dispatch) key = key.then(input.tokens_per_gpu).then(input.dispatch - dispatch_rules().data());
+  if (policy.knows_dispatch) key = key.then(input.tokens_per_gpu).then(reinterpret_cast<intptr_t>(input.dispatch));
   return *made.get(
       key, [&] { return policy.place(input); }, 4 * cluster.slots + 256);
 }

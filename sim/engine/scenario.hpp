@@ -19,6 +19,7 @@ struct Stage {
   int zero_experts = 0;  ///< further choices of the router, which take no slot and no time
   Cluster cluster;
   std::vector<int32_t> layer_numbers;
+  int dense_layers = 0;        ///< the others of the model, which are not sampled
   std::vector<Batch> batches;  ///< by layer; a layer may have no tokens
   const RoutingModel* routing = nullptr;
   const PlacementPolicy* placement = nullptr;
@@ -78,6 +79,10 @@ struct Scenario {
   [[nodiscard]] bool drifts(const Stage& stage) const { return drift > 0 && !stage.routing->is_forced(); }
   [[nodiscard]] bool rebalances(const Stage& stage) const {
     return interval > 0 && stage.placement->follows_load && !stage.routing->is_forced();
+  }
+  /// Whether any expert has several copies for the dispatch rule to choose among.
+  [[nodiscard]] bool dispatches(const Stage& stage) const {
+    return stage.cluster.slots > stage.router.experts && !stage.routing->is_forced();
   }
   /// The most plans that one block of scored steps can hold.
   [[nodiscard]] int64_t plans_in_block(const Stage& stage) const {

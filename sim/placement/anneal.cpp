@@ -104,25 +104,35 @@ class Search {
     if (added >= 0) result.insert(std::ranges::upper_bound(result, added), added);
   }
 
-  const std::vector<double>& shares_of(int expert, std::span<const int32_t> slots) {
+  const Shares& shares_of(std::span<const int32_t> slots) {
     if (shares_.size() <= slots.size()) shares_.resize(slots.size() + 1);
-    auto& shares = shares_[slots.size()];
-    if (shares.empty() || (slots.size() > 1 && input_->dispatch->by_source != nullptr)) {
-      shares = expected_shares(*input_->dispatch, input_->cluster, input_->tokens_per_gpu, expert, slots);
-    }
+    Shares& shares = shares_[slots.size()];
+    if (shares.by_copy.empty() || (slots.size() > 1 && input_->dispatch->by_source != nullptr))
+      expect_shares(*input_->dispatch, input_->cluster, input_->tokens_per_gpu, slots, shares);
     return shares;
+  }
+
+  /// What a load that depends on the deal adds to the expected peak. A small variance counts as sampling noise
+  /// does; a large one sets the peak by itself, and then adds sqrt(2 log N) deviations.
+  [[nodiscard]] double deal_risk(double variance) const {
+    if (variance == 0) return 0;
+    const double as_noise = sharpness_ * variance / 2;
+    const double alone = std::sqrt(2 * std::log(input_->cluster.gpus) * variance);
+    return as_noise * alone / std::hypot(as_noise, alone);
   }
 
   /// Notes the effective loads that the expert would have in these slots.
   void propose(int expert, std::span<const int32_t> slots) {
-    const auto& shares = shares_of(expert, slots);
+    const auto& [shares, deal_variance] = shares_of(slots);
+    const double whole = share_[expert] * input_->cluster.gpus;
+    const double risk = deal_risk(whole * whole * deal_variance);
     const double popularity = std::min(1.0, share_[expert] * input_->router.top_k);
     for (size_t i = 0; i < slots.size(); ++i) {
       // The variance of the slot's visits over their mean.
       const double dispersion = input_->dispatch->evens_out     ? (1 - popularity) * shares[i]
                                 : input_->dispatch->by_origin() ? 1 - popularity
                                                                 : 1 - popularity * shares[i];
-      const double load = share_[expert] * shares[i] * input_->cluster.gpus * (1 + noise_ * dispersion);
+      const double load = share_[expert] * shares[i] * input_->cluster.gpus * (1 + noise_ * dispersion) + risk;
       if (load == slot_load_[slots[i]]) continue;
       const int gpu = slots[i] / per_gpu_;
       proposed_.emplace_back(slots[i], load);
@@ -173,8 +183,8 @@ class Search {
   int allowed_;
   double noise_ = 0;
   double sharpness_ = 0;
-  std::vector<double> share_;                ///< of all visits, by expert
-  std::vector<std::vector<double>> shares_;  ///< among copies, by their number
+  std::vector<double> share_;   ///< of all visits, by expert
+  std::vector<Shares> shares_;  ///< among copies, by their number
 
   Placement placement_;
   std::vector<std::vector<int32_t>> slots_of_;

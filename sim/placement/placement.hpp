@@ -27,6 +27,7 @@ struct PlacementPolicy {
   bool needs_steps = false;
   bool by_node = false;         ///< keeps expert groups within nodes
   bool knows_dispatch = false;  ///< plans for the batch and the dispatch rule
+  bool runs_in_engine = false;  ///< engines have it built in, and load the others from a file
 };
 
 std::span<const PlacementPolicy> placement_policies();

@@ -25,7 +25,7 @@ PointRow configuration_of(const PointRow& user, const Row& measured, double requ
   bool read_files = measured.has("model");
   for (const Field key : all_keys()) {
     if ((key->has(Trait::kOfModel) && measured.has("model")) ||
-        (key->has(Trait::kOfHardware) && measured.has("hardware")))
+        (key->has(Trait::kOfHardware) && key->role == Role::kTime && measured.has("hardware")))
       forget({key});
     read_files = read_files || (key->type == Type::kPath && measured.has(key));
   }

@@ -101,6 +101,7 @@ Scenario outline_scenario(const Row& row) {
   main.zero_experts = row.whole("zero_experts");
   main.cluster = cluster_of(row, "experts");
   main.layer_numbers = numbers.moe;
+  main.dense_layers = numbers.total - static_cast<int>(numbers.moe.size());
   main.batches.assign(numbers.moe.size(), batch);
   if (row.text("phase") == "prefill") {
     const auto tail = std::min<int64_t>(batch.tokens, batch.requests * row.large("prefill_tail_tokens"));
@@ -124,6 +125,8 @@ Scenario outline_scenario(const Row& row) {
   scenario.window = row.large("window");
   scenario.interval = row.large("interval");
   scenario.dispatch = &find_named(dispatch_rules(), row.text("dispatch"));
+  const bool loaded = row.has("loaded_placement") ? row.flag("loaded_placement") : !main.placement->runs_in_engine;
+  if (!loaded && scenario.dispatch->on_own_plan != nullptr) scenario.dispatch = scenario.dispatch->on_own_plan;
   if (row.text("sampler") != "auto") scenario.sampler = &find_named(sampler_kinds(), row.text("sampler"));
   scenario.row_padding = row.whole("row_padding");
   scenario.steps = row.large("steps");
@@ -139,6 +142,8 @@ Point typed(PointRow keys, Inputs& inputs) {
   Point point;
   point.spec = {outline_scenario(keys.row), model_of(keys.row), hardware_of(keys.row), serving_of(keys, inputs)};
   if (!point.spec.uses_kernels()) point.spec.model.backbone.reset();
+  if (keys.row.has("hardware") && !keys.was_given("gpus_per_node"))
+    point.spec.hardware.gpus_per_node = inputs.hardware(keys.row.text("hardware")).row.find("gpus_per_node");
   point.keys = std::move(keys);
   return point;
 }

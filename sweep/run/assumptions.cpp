@@ -47,6 +47,37 @@ void note_planning(const Point& point, Notes& notes) {
   }
 }
 
+void note_node_size(const Spec& spec, Notes& notes) {
+  const Scenario& scenario = spec.scenario;
+  const Stage& main = scenario.main();
+  const bool by_rule = scenario.dispatch->goes_by_node && scenario.dispatches(main);
+  if (!spec.hardware.gpus_per_node || !(by_rule || main.placement->by_node)) return;
+  const auto own = static_cast<int>(*spec.hardware.gpus_per_node);
+  if (std::min(own, main.cluster.gpus) == std::min(main.cluster.gpus_per_node, main.cluster.gpus)) return;
+  notes.warn("node_size", fmt::format("{} depends on gpus_per_node, which is {}, and the hardware has {} GPUs to a "
+                                      "node; give --gpus-per-node {}",
+                                      by_rule ? scenario.dispatch->name : main.placement->name,
+                                      main.cluster.gpus_per_node, own, own));
+}
+
+void note_dispatch(const Scenario& scenario, const Imbalance& imbalance, Notes& notes) {
+  if (is_known(imbalance.deal_deviation)) {
+    notes.note("one_deal",
+               fmt::format("SGLang deals far GPUs to copies at random when it starts, and standard errors hold for "
+                           "the deal drawn from seed; another changes max_over_mean by about {:.2g} "
+                           "(max_over_mean_deal_sd)",
+                           imbalance.deal_deviation));
+  }
+  if (scenario.dispatches(scenario.main()) && (scenario.dispatch->by_origin() || scenario.dispatch->rebalances) &&
+      imbalance.planned_max_over_mean > imbalance.max_over_mean) {
+    notes.note(
+        "planned_above_sampled",
+        fmt::format("planned_max_over_mean assumes that copies share their expert's load evenly; {} dispatch "
+                    "does not, so the sampled figure can be lower",
+                    scenario.dispatch->name));
+  }
+}
+
 void note_sampling(const Point& point, const Imbalance& imbalance, Notes& notes) {
   const Scenario& scenario = point.spec.scenario;
   const RoutingModel& routing = *scenario.main().routing;
@@ -56,7 +87,11 @@ void note_sampling(const Point& point, const Imbalance& imbalance, Notes& notes)
                            fault));
   }
   if (routing.source == Source::kEven) return;
-  if (!routing.is_forced()) note_planning(point, notes);
+  if (!routing.is_forced()) {
+    note_planning(point, notes);
+    note_node_size(point.spec, notes);
+    note_dispatch(scenario, imbalance, notes);
+  }
   if (routing.source != Source::kReplay) {
     if (scenario.request_correlation == 0)
       notes.assume("independent_tokens",

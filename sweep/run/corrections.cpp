@@ -14,8 +14,14 @@ bool has_one_correlated_expert(const Scenario& scenario) {
          std::ranges::any_of(scenario.stages, [](const Stage& stage) { return stage.router.experts == 1; });
 }
 
+bool deals_copies(const Scenario& scenario) {
+  return scenario.dispatch->deals() &&
+         std::ranges::any_of(scenario.stages, [&](const Stage& stage) { return scenario.dispatches(stage); });
+}
+
 constexpr std::array kCorrections{
     Correction{2, has_one_correlated_expert, "lost the visits of correlated requests to an only expert"},
+    Correction{3, deals_copies, "dealt sglang_static's far GPUs in a fixed turn, where SGLang deals at random"},
 };
 
 }  // namespace

@@ -61,6 +61,7 @@ void list_sampled(const Imbalance& imbalance, const MoeTimes& times, const StepC
   row["steps_sampled"] = static_cast<double>(imbalance.steps);
   row["max_over_mean"] = imbalance.max_over_mean;
   row["max_over_mean_se"] = imbalance.standard_error;
+  row["max_over_mean_deal_sd"] = imbalance.deal_deviation;
   row["max_over_mean_p50"] = imbalance.p50;
   row["max_over_mean_p99"] = imbalance.p99;
   row["planned_max_over_mean"] = imbalance.planned_max_over_mean;

@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 
+#include "analysis/statistics/deals.hpp"
 #include "io/text/files.hpp"
 #include "sim/engine/engine.hpp"
 #include "sweep/resolve/spec.hpp"
@@ -111,6 +112,7 @@ class Evaluation {
 
   bool finish(const Block& block, const Work& work) {
     constexpr int kLeastBatches = 5;
+    if (block.first_step == 0) deal_deviation_ = deal_deviation(*scenario_, block.stages.front());
     for (ImbalanceSummary& summary : imbalance_) summary.add(block);
     for (MemberSummary& member : members_) {
       for (TimeSummary& summary : member.times) summary.add(block, work.prices[member.pricing]);
@@ -125,6 +127,7 @@ class Evaluation {
   void fill_results() const {
     std::vector<Imbalance> imbalance(imbalance_.size());
     std::ranges::transform(imbalance_, imbalance.begin(), &ImbalanceSummary::result);
+    imbalance.front().deal_deviation = deal_deviation_;
     for (size_t i = 0; i < members_.size(); ++i) {
       const auto& member = set_->members[i];
       member.point->imbalance = imbalance.front();
@@ -150,6 +153,7 @@ class Evaluation {
   std::optional<BlockReader> reader_;
   std::vector<ImbalanceSummary> imbalance_;  ///< the whole, and then each layer's
   std::vector<MemberSummary> members_;
+  double deal_deviation_ = kUnknown;
 };
 
 }  // namespace

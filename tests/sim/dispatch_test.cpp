@@ -31,11 +31,16 @@ int brute_force_peak(const Layout& layout, const std::vector<int>& counts, int e
   return best;
 }
 
-/// The slot that a visit to expert 0 reaches.
+/// The slot that a visit to expert 0 reaches, or -1 if it has yet to draw one.
+int slot_reached(const DispatchRule& rule, const Layout& layout, int gpu, int token, uint64_t deal = 0) {
+  std::vector<int32_t> visits(layout.rows());
+  TokenDispatcher(rule, layout, StreamKey{deal}).add({gpu, token, std::array{0}}, 1, visits);
+  const auto slot = std::ranges::find_if(layout.slot_rows, [&](int32_t row) { return visits[row] == 1; });
+  return slot == layout.slot_rows.end() ? -1 : static_cast<int>(slot - layout.slot_rows.begin());
+}
+
 int slot_reached(std::string_view rule, const Layout& layout, int gpu, int token) {
-  std::vector<int32_t> visits(layout.cluster.slots);
-  TokenDispatcher(find_named(dispatch_rules(), rule), layout).add({gpu, token, std::array{0}}, 1, visits);
-  return static_cast<int>(std::ranges::find(visits, 1) - visits.begin());
+  return slot_reached(find_named(dispatch_rules(), rule), layout, gpu, token);
 }
 
 }  // namespace
@@ -109,8 +114,30 @@ TEST_CASE("rules that go by a token's index or source") {
   CHECK(slot_reached("vllm", layout, 5, 3) == 1 + (int64_t{3} * 2654435769 % (int64_t{1} << 32)) % 3);
   CHECK(slot_reached("ascend", layout, 5, 7) == 1 + 5 % 3);
   std::vector<int> reached(6);
-  for (int gpu = 0; gpu < 6; ++gpu) reached[gpu] = slot_reached("sglang_static", layout, gpu, 0);
-  CHECK(reached == std::vector{1, 1, 2, 3, 1, 2});
+  for (int gpu = 0; gpu < 6; ++gpu) reached[gpu] = slot_reached("sglang_dynamic", layout, gpu, 0);
+  CHECK(reached == std::vector{1, 1, 2, 3, -1, -1});
+}
+
+TEST_CASE("sglang_static's far GPUs each draw a copy under a loaded map, and are dealt evenly under its own") {
+  const Layout layout({6, 6, 2}, 4, {1, 0, 0, 0, 2, 3});
+  const DispatchRule& loaded = find_named(dispatch_rules(), "sglang_static");
+  const std::vector<double> independent(9, 1.0 / 9);
+  constexpr double kSixth = 1.0 / 6;
+  const std::vector<double> distinct{0, kSixth, kSixth, kSixth, 0, kSixth, kSixth, kSixth, 0};
+  for (const DispatchRule* rule : {&loaded, loaded.on_own_plan}) {
+    std::vector<double> observed(9);
+    for (uint64_t deal = 0; deal < 5000; ++deal) {
+      REQUIRE(slot_reached(*rule, layout, 0, 0, deal) == 1);
+      ++observed[3 * (slot_reached(*rule, layout, 4, 0, deal) - 1) + slot_reached(*rule, layout, 5, 0, deal) - 1];
+    }
+    CHECK(chi_square(observed, rule == &loaded ? independent : distinct) > kFalseAlarm);
+    CHECK(chi_square(observed, rule == &loaded ? distinct : independent) < kFalseAlarm);
+
+    Shares shares;
+    expect_shares(*rule, layout.cluster, 1, layout.copies_of(0), shares);
+    CHECK(shares.by_copy[0] == doctest::Approx((2 + 2.0 / 3) / 6));
+    CHECK(shares.deal_variance == doctest::Approx((rule == &loaded ? 4.0 / 9 : 2.0 / 9) / 36));
+  }
 }
 
 }  // namespace moecarlo::test

@@ -1,0 +1,76 @@
+#include "analysis/statistics/deals.hpp"
+
+#include <Eigen/Core>
+#include <boost/random/normal_distribution.hpp>
+
+#include "analysis/statistics/uniform.hpp"
+#include "analysis/unknown.hpp"
+
+namespace moecarlo {
+namespace {
+
+// Layers are dealt independently, so a model of many needs few deals of each.
+constexpr int kDealsInAll = 256;
+constexpr int kLeastDeals = 6;
+constexpr int kTrialStepsPerDeal = 16;
+
+/// The visits that each GPU expects for one token of the group, under a fresh deal.
+Eigen::ArrayXd dealt_loads(const DispatchRule& rule, const Layout& layout, std::span<const double> popularity,
+                           Stream& stream) {
+  const Cluster& cluster = layout.cluster;
+  Eigen::ArrayXd loads = Eigen::ArrayXd::Zero(cluster.gpus);
+  std::vector<int32_t> copy(cluster.gpus);
+  for (int expert = 0; expert < layout.experts(); ++expert) {
+    const auto slots = layout.copies_of(expert);
+    if (slots.size() == 1) {
+      loads[cluster.gpu_of(slots[0])] += popularity[expert];
+      continue;
+    }
+    rule.by_source(cluster, slots, copy);
+    deal_copies(rule, static_cast<int>(slots.size()), stream, copy);
+    for (const int32_t chosen : copy) loads[cluster.gpu_of(slots[chosen])] += popularity[expert] / cluster.gpus;
+  }
+  return loads;
+}
+
+/// The variance over deals of one layer's expected peak, in visits. Sampling noise blunts the peak, so a normal
+/// stand-in for it is added, the same for every deal.
+double peak_variance(const Scenario& scenario, const Layout& layout, std::span<const double> popularity,
+                     const Batch& batch, Stream& stream) {
+  const int gpus = scenario.gpus();
+  boost::random::normal_distribution<double> normal(
+      0, std::sqrt(variance_factor(batch, scenario.request_correlation)));
+  Eigen::ArrayXXd noise(gpus, kTrialStepsPerDeal);
+  for (double& value : noise.reshaped()) value = normal(stream);
+  Eigen::ArrayXd peaks(std::max(kLeastDeals, kDealsInAll / scenario.main().layers()));
+  for (double& peak : peaks) {
+    const Eigen::ArrayXd visits =
+        dealt_loads(*scenario.dispatch, layout, popularity, stream) * (static_cast<double>(gpus) * batch.tokens);
+    peak = ((noise.colwise() * visits.sqrt()).colwise() + visits).colwise().maxCoeff().mean();
+  }
+  return (peaks - peaks.mean()).square().sum() / static_cast<double>(peaks.size() - 1);
+}
+
+}  // namespace
+
+double deal_deviation(const Scenario& scenario, const StageSamples& samples) {
+  const Stage& main = scenario.main();
+  if (!scenario.dispatch->deals() || !scenario.dispatches(main) || scenario.rebalances(main)) return kUnknown;
+  const size_t experts = main.router.experts;
+  const size_t slots = main.cluster.slots;
+  Stream stream(StreamKey::of(0, Purpose::kDeal));
+  double variance = 0;
+  double mean_visits = 0;
+  for (int layer = 0; layer < main.layers(); ++layer) {
+    const auto placement = std::span(samples.placement).subspan(layer * slots, slots);
+    const auto popularity = std::span(samples.popularity).subspan(layer * experts, experts);
+    if (!is_placement({placement.begin(), placement.end()}, main.router.experts))
+      return kUnknown;  // edited in the file
+    const Layout layout(main.cluster, main.router.experts, {placement.begin(), placement.end()});
+    variance += peak_variance(scenario, layout, popularity, main.batches[layer], stream);
+    for (const double share : popularity) mean_visits += share * main.batches[layer].tokens;
+  }
+  return std::sqrt(variance) / mean_visits;
+}
+
+}  // namespace moecarlo
