@@ -114,6 +114,12 @@ double Array::at(int64_t index) const {
   return value;
 }
 
+std::vector<double> Array::row(int64_t index) const {
+  std::vector<double> values(shape[1]);
+  if (!values.empty()) read(index * strides[0], values);
+  return values;
+}
+
 Array Array::slice(int64_t index) const {
   Array part = *this;
   part.offset += index * strides.front() * size_of(dtype);

@@ -48,6 +48,8 @@ struct Array {
   /// Reads along the last axis, from the element at `position`, a sum of indices times strides.
   void read(int64_t position, std::span<double> values) const;
   [[nodiscard]] double at(int64_t index) const;
+  /// One row of a matrix.
+  [[nodiscard]] std::vector<double> row(int64_t index) const;
   /// The sub-array at an index of the first axis.
   [[nodiscard]] Array slice(int64_t index) const;
   [[nodiscard]] Array swapped(int axis, int other) const;

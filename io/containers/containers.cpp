@@ -53,6 +53,11 @@ constexpr std::array<Format, 5> kFormats{{
 
 }  // namespace
 
+bool is_binary_container(std::string_view start) {
+  return is_hdf5(start) || std::any_of(kFormats.begin(), kFormats.end() - 1,
+                                       [&](const Format& one) { return one.recognises(start); });
+}
+
 Contents parse_container(Buffer bytes) {
   const auto* format =
       std::ranges::find_if(kFormats, [&](const Format& one) { return one.recognises(bytes.view()); });

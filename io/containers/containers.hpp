@@ -10,6 +10,8 @@ namespace moecarlo {
 
 /// Tells the format from the contents, never from the name.
 Contents read_container(const std::filesystem::path& path);
+/// Whether a file that starts so is in one of the formats that are not text.
+bool is_binary_container(std::string_view start);
 /// Any format but HDF5.
 Contents parse_container(Buffer bytes);
 

@@ -188,7 +188,7 @@ inline constexpr std::array kFields{
   real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0").mark(kOfBalancing),
   integer("drift_steps", 1, 1e9, "Time constant of that wander").is("10000").mark(kOfBalancing),
   choice("placement", placements, "Which expert each slot holds").as("file if placement_file is given, else eplb").mark(kOfBalancing),
-  key("placement_file", Type::kPath, "A placement to score, as SGLang, TensorRT-LLM or vllm-ascend loads it").mark(kOfBalancing),
+  key("placement_file", Type::kPath, "A placement to score: an engine's file, or an array [layer, slot]").mark(kOfBalancing),
   key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan").mark(kOfBalancing),
   integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0").mark(kOfBalancing),
   integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0").mark(kOfBalancing),

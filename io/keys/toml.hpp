@@ -14,6 +14,7 @@ struct KeyFile {
   bool is_of_format_1 = false;  ///< it comes from a result file that kept only what the roofline needs
   // Of a Hugging Face config.json.
   bool is_config = false;
+  std::string model_type;
   std::vector<std::string> warnings;
   std::optional<double> checkpoint_bytes;
 };

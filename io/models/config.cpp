@@ -76,6 +76,8 @@ std::pair<std::string_view, const Json*> Config::find(Names names) const {
 
 std::string Config::word(Names names) const { return word_of(get(names)); }
 
+std::string Config::outer_word(std::string_view name) const { return word_of(member(top_, name)); }
+
 double Config::number(Names names, int least, int most) const {
   const auto [name, value] = find(names);
   if (value->empty()) return kUnknown;

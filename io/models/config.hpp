@@ -22,6 +22,8 @@ class Config {
   [[nodiscard]] bool is_true(Names names) const { return get(names) == true; }
   /// As plain_name gives it; empty if it is not text.
   [[nodiscard]] std::string word(Names names) const;
+  /// The same from the top level alone, where the others prefer the language model's.
+  [[nodiscard]] std::string outer_word(std::string_view name) const;
   /// A list of equal numbers, one for each layer, is that number. Unknown if it is absent, or if layers differ.
   [[nodiscard]] double number(Names names, int least = 0, int most = kLargestNumber) const;
   /// For a key whose absence has a meaning.

@@ -117,6 +117,7 @@ KeyFile read_model_config(std::string_view json, std::string_view quantization) 
       quantization.empty() ? Json() : located("hf_quant_config.json", [&] { return parse_json(quantization); });
   read_formats(config, beside, model.row);
   model.is_config = true;
+  model.model_type = config.outer_word("model_type");
   model.warnings = config.doubts();
   return model;
 }

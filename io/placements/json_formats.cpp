@@ -42,10 +42,44 @@ std::string write_sglang(const ModelPlacement& placement) {
   return fmt::format("{{\"physical_to_logical_map\": [\n{}\n]}}\n", fmt::join(rows, ",\n"));
 }
 
-std::string sglang_usage(const ModelPlacement& placement, const std::string& path) {
-  return fmt::format(
-      "--ep-size {} --ep-num-redundant-experts {} --ep-dispatch-algorithm static --init-expert-location {}",
-      placement.cluster.gpus, placement.cluster.slots - placement.experts, shell_word(path));
+void require_json_name(std::string_view engine, const std::string& path, Usage& usage) {
+  if (!path.ends_with(".json"))
+    usage.warnings.push_back(
+        fmt::format("{} needs the file's name to end in .json; rename {}", engine, quote(path)));
+}
+
+Usage sglang_usage(const ModelPlacement& placement, const std::string& path) {
+  const Cluster& cluster = placement.cluster;
+  const int64_t nodes = divide_up(cluster.gpus, cluster.gpus_per_node);
+  Usage usage;
+  usage.flags = fmt::format(
+      "--tp-size {0} --dp-size {0} --ep-size {0} --nnodes {1} --enable-dp-attention --moe-a2a-backend deepep "
+      "--ep-num-redundant-experts {2} --ep-dispatch-algorithm {3} --init-expert-location {4}",
+      cluster.gpus, nodes, cluster.slots - placement.experts,
+      placement.dispatch == "sglang_static" ? "static" : "dynamic", shell_word(path));
+  usage.cautions = {
+      "--tp-size overwrites --ep-size, so keep them equal. Another all-to-all backend will do, but one is needed.",
+      "Leave --enable-eplb off, or SGLang will replace this placement."};
+  if (nodes > 1) usage.cautions.emplace_back("Each node also needs its --node-rank, and --dist-init-addr.");
+  require_json_name("SGLang", path, usage);
+  if (placement.model_names.empty())
+    usage.cautions.emplace_back("SGLang's Mixtral, Kimi K3 and gpt-oss ignore the file.");
+  for (const std::string_view model : {"Mixtral", "Kimi K3", "gpt-oss"}) {
+    if (placement.model_names.find(plain_name(model)) != std::string::npos)
+      usage.warnings.push_back(fmt::format("SGLang's {} ignores a placement file, and does not say so", model));
+  }
+  if (!placement.dispatch.starts_with("sglang")) {
+    usage.warnings.push_back(
+        fmt::format("SGLang has no {} dispatch for a loaded placement, so it will not deliver these figures; leave "
+                    "dispatch out",
+                    placement.dispatch));
+  }
+  if (nodes > 1 && cluster.gpus % cluster.gpus_per_node != 0) {
+    usage.warnings.push_back(
+        fmt::format("SGLang's nodes are equal, and ep = {} is no multiple of gpus_per_node = {}", cluster.gpus,
+                    cluster.gpus_per_node));
+  }
+  return usage;
 }
 
 void check_distinct(std::span<const int32_t> device, int layer, int gpu) {
@@ -113,10 +147,19 @@ std::string write_ascend(const ModelPlacement& placement) {
                      fmt::join(layers, ",\n"));
 }
 
-std::string ascend_usage(const ModelPlacement& /*placement*/, const std::string& path) {
+Usage ascend_usage(const ModelPlacement& placement, const std::string& path) {
   Json config;
   config["eplb_config"]["expert_map_path"] = path;
-  return "--enable-expert-parallel --additional-config " + shell_word(dump(config));
+  config["eplb_config"]["num_redundant_experts"] = placement.cluster.slots - placement.experts;
+  Usage usage;
+  usage.flags = fmt::format("--data-parallel-size {} --enable-expert-parallel --additional-config {}",
+                            placement.cluster.gpus, shell_word(dump(config)));
+  usage.cautions = {
+      "Check the model's output: no step was found in vllm-ascend that moves the weights to match a static map.",
+      "Its runner V2 refuses maps, and static maps are marked for removal.",
+      "With tensor parallelism above 1 it chooses copies by another rule than the one planned for."};
+  require_json_name("vllm-ascend", path, usage);
+  return usage;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <iterator>
 #include <sstream>
 
+#include "io/containers/containers.hpp"
 #include "io/keys/table.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
@@ -28,7 +29,9 @@ int PlacementFile::experts() const {
 std::vector<Placement> PlacementFile::for_model(const LayerNumbers& layers, int experts, int drafter_layers) const {
   return located(path, [&] {
     const int moe = static_cast<int>(layers.moe.size());
-    const int end = format->counts_dense_layers ? layers.total : moe;
+    const bool skips_dense = format == &kArrayFormat && rows.rbegin()->first + 1 == moe && std::ssize(rows) == moe;
+    const bool by_number = format->counts_dense_layers && !skips_dense;
+    const int end = by_number ? layers.total : moe;
     const int expected = format->has_dense_rows ? layers.total : moe;
     if (rows.rbegin()->first >= end + drafter_layers || (format->has_dense_rows && std::ssize(rows) < expected)) {
       refuse(
@@ -39,7 +42,7 @@ std::vector<Placement> PlacementFile::for_model(const LayerNumbers& layers, int 
     }
     std::vector<Placement> placements;
     for (int layer = 0; layer < moe; ++layer) {
-      const int number = format->counts_dense_layers ? layers.moe[layer] : layer;
+      const int number = by_number ? layers.moe[layer] : layer;
       if (!rows.contains(number)) refuse("layer {} is missing; every MoE layer needs a row", number);
       std::vector<bool> held(experts);
       for (const int32_t expert : placements.emplace_back(rows.at(number))) {
@@ -87,8 +90,13 @@ PlacementFile parse_placement(std::string_view text) {
 }
 
 PlacementFile read_placement(const fs::path& path) {
-  const Buffer text = read_text(path, kPlacementFileBytes);
-  PlacementFile file = located(path.string(), [&] { return parse_placement(text.view()); });
+  const Buffer bytes = read_bytes(path, kPlacementFileBytes);
+  const Buffer text = is_binary_container(bytes.view()) ? Buffer() : read_text(path, kPlacementFileBytes);
+  const Contents arrays = placement_format_of(text.view()) == nullptr ? read_container(path) : Contents();
+  PlacementFile file = located(path.string(), [&] {
+    return placement_format_of(text.view()) == nullptr ? placement_from_arrays(arrays)
+                                                       : parse_placement(text.view());
+  });
   file.path = path.string();
   return file;
 }

@@ -3,6 +3,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "io/placements/placements.hpp"
+#include "io/text/files.hpp"
 #include "io/text/json.hpp"
 #include "io/text/words.hpp"
 
@@ -58,11 +59,20 @@ std::string write(const ModelPlacement& placement) {
   return text;
 }
 
-std::string usage(const ModelPlacement& placement, const std::string& path) {
-  return fmt::format(
-      "--ep_size {} --extra_llm_api_options options.yaml\nwith these lines in options.yaml:\nmoe_config:\n  "
-      "load_balancer: {}",
+Usage usage(const ModelPlacement& placement, const std::string& path) {
+  Usage usage;
+  usage.flags = fmt::format(
+      "--tp_size {0} --ep_size {0} --config options.yaml\nwith these lines in options.yaml:\nenable_attention_dp: "
+      "true\nmoe_config:\n  load_balancer: {1}",
       placement.cluster.gpus, dump(Json(path)));
+  const size_t drafter_rows = placement.rows.size() - placement.layers.moe.size();
+  usage.cautions = {
+      drafter_rows > 0
+          ? fmt::format("The rows from layer {} on are the drafter's.", placement.layers.total)
+          : "The file has no row for a drafter; with one, TensorRT-LLM needs it: give drafter_layers."};
+  if (fs::path(path).filename() == "options.yaml")
+    usage.cautions.emplace_back("The placement is itself called options.yaml, so give the options another name.");
+  return usage;
 }
 
 }  // namespace

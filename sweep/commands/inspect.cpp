@@ -39,7 +39,7 @@ Facts placement_facts(const PlacementAlone& placement) {
   const int layers = static_cast<int>(placement.rows->size());
   const LayerNumbers numbers(layers, placement.dense_layers);
   Facts facts(layers, "placement");
-  facts.add("engine", intern(file.format->name));
+  facts.add("engine", file.format == &kArrayFormat ? kUnknown : intern(file.format->name));
   facts.add("layers", layers);
   facts.add("dense_layers", intern(placement.dense_layers));
   facts.add("experts", placement.experts);

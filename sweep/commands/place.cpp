@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
 #include "sim/engine/engine.hpp"
@@ -24,15 +27,57 @@ fs::path placement_target(const Request& request, const Inputs& inputs) {
   return target;
 }
 
+/// An engine that balances the drafter too fails without its rows, and is not hurt by spare ones. A drafter that
+/// was not planned for, or whose slots are not the main model's, gets its experts in turn.
+void add_drafter_rows(const Placing& placing, ModelPlacement& placement, Notes& notes) {
+  const size_t layers = placing.layers.moe.size();
+  const int experts = placing.drafter_experts;
+  if (experts != placement.experts) placement.rows.resize(layers);
+  if (placing.drafter_layers > 0 && experts > placement.cluster.slots) {
+    return notes.warn("drafter_rows", "the drafter's rows are missing, since its experts outnumber the slots");
+  }
+  Placement in_turn(placement.cluster.slots);
+  for (int slot = 0; slot < placement.cluster.slots; ++slot) in_turn[slot] = slot % experts;
+  placement.rows.resize(layers + placing.drafter_layers, in_turn);
+  if (placing.drafter_layers > 0 && experts != placement.experts) {
+    notes.warn(
+        "drafter_rows",
+        fmt::format("the drafter's rows hold its {} experts in turn; what the engine wants there when the drafter "
+                    "has other experts than the model is not confirmed, so check that it starts",
+                    experts));
+  }
+}
+
 ModelPlacement make_placement(const Placing& placing, int threads, Inputs& inputs) {
   const Scenario scenario = loaded_scenario(placing.point, inputs);
   const Stage& main = scenario.main();
-  ModelPlacement placement{placing.layers, main.cluster, main.router.experts, {}};
+  ModelPlacement placement{placing.layers,          main.cluster,       main.router.experts, {},
+                           scenario.dispatch->name, placing.model_names};
   with_threads(threads, [&](int /*started*/) { placement.rows = Engine(scenario).first_placements(); });
-  // An engine that balances a multi-token-prediction layer too wants a row for it.
-  if (!placing.format->has_drafter_rows || scenario.stages.back().router.experts != main.router.experts)
+  if (placing.format->has_drafter_rows) {
+    add_drafter_rows(placing, placement, inputs.notes());
+  } else {
     placement.rows.resize(main.layers());
+  }
   return placement;
+}
+
+std::string gain_text(const Point& placed, const Point& linear, double saved) {
+  const Imbalance imbalance = placed.imbalance.value();
+  std::string text = fmt::format("Predicted gain over linear: max/mean {:.3f} for {:.3f}", imbalance.max_over_mean,
+                                 linear.imbalance.value().max_over_mean);
+  if (is_known(saved))
+    text += fmt::format(", and {:.1f}% {} expert time", 100 * std::abs(saved), saved < 0 ? "more" : "less");
+  if (linear.times.exchange_ms > 0)
+    text += fmt::format("; the exchange takes {:.3g} ms for {:.3g}", placed.times.exchange_ms,
+                        linear.times.exchange_ms);
+  text += ".\n";
+  if (imbalance.planned_max_over_mean > imbalance.max_over_mean) {
+    text +=
+        "planned_max_over_mean is higher because it assumes an even split among copies, and this placement was "
+        "made for the rule's own split.\n";
+  }
+  return text;
 }
 
 }  // namespace
@@ -50,7 +95,9 @@ Answer place_command(const Request& request, Inputs& inputs) {
 
   const Point& placed = sweep.points.front();
   const Point& linear = sweep.points.back();
-  const std::string flags = format.usage(placement, fs::absolute(request.output).lexically_normal().string());
+  const Usage usage = format.usage(placement, fs::absolute(request.output).lexically_normal().string());
+  for (const std::string& warning : usage.warnings) inputs.notes().warn("engine_will_not_follow", warning);
+  const std::string cautions = fmt::format("{}", fmt::join(usage.cautions, "\n"));
   const double saved = 1 - placed.times.expert_ms / linear.times.expert_ms;
   note_assumptions({&placed, 1}, inputs.notes());
   Answer answer(point_table({listed(placed)}, sampled_results()), inputs);
@@ -59,20 +106,17 @@ Answer place_command(const Request& request, Inputs& inputs) {
   answer.table.add_constant("expert_time_saved", Type::kReal, saved);
   answer.table.add_constant("linear_exchange_ms", Type::kReal, linear.times.exchange_ms);
   answer.table.add_constant("linear_step_ms", Type::kReal, linear.cost.step_ms);
-  answer.table.add_constant("engine_flags", Type::kText, intern(flags));
+  answer.table.add_constant("engine_flags", Type::kText, intern(usage.flags));
+  answer.table.add_constant("engine_cautions", Type::kText, intern(cautions));
 
   Table both = point_table(listed(sweep.points), sampled_results());
   both.show({"slots", "planned_max_over_mean", "max_over_mean", "max_over_mean_se", "expert_ms"});
   both.show_unless_all(0, {"exchange_ms"});
   both.show({"step_ms", "step_ms_low", "step_ms_high"});
-  std::string text = fmt::format("\nPredicted gain over linear: max/mean {:.3f} for {:.3f}",
-                                 placed.imbalance.value().max_over_mean, linear.imbalance.value().max_over_mean);
-  if (is_known(saved))
-    text += fmt::format(", and {:.1f}% {} expert time", 100 * std::abs(saved), saved < 0 ? "more" : "less");
-  if (linear.times.exchange_ms > 0)
-    text += fmt::format("; the exchange takes {:.3g} ms for {:.3g}", placed.times.exchange_ms,
-                        linear.times.exchange_ms);
-  text += fmt::format(".\nWrote {}. Load it in {} with:\n{}\n", printable(request.output), format.name, flags);
+  const std::string text = fmt::format(
+      "\n{}Planned for {} dispatch and {} to a node ({}).\nWrote {}. Load it in {} with:\n{}\n\n{}\n",
+      gain_text(placed, linear, saved), placement.dispatch, counted(placement.cluster.gpus_per_node, "GPU"),
+      placing.node_source, printable(request.output), format.name, usage.flags, cautions);
   answer.display = {both, text};
   return answer;
 }

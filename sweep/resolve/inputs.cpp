@@ -206,7 +206,10 @@ const PlacementFile& Inputs::placement_file(const std::string& path) {
 
 std::shared_ptr<const std::vector<Placement>> Inputs::placements(const Row& row) {
   const std::scoped_lock lock(mutex_);
-  const int drafter_layers = whole_or_zero(row, "drafter_layers");
+  // Without a model, a last row for multi-token prediction cannot be ruled out.
+  const bool may_draft = !row.has("model") && !row.has("drafter_layers") &&
+                         placement_file(row.text("placement_file")).format->has_drafter_rows;
+  const int drafter_layers = may_draft ? 1 : whole_or_zero(row, "drafter_layers");
   auto& rows = placements_[fmt::format("{} {} {} {} {}", row["layers"], row["experts"], drafter_layers,
                                        row.text("dense_layers"), row.text("placement_file"))];
   if (!rows) {

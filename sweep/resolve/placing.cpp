@@ -5,6 +5,28 @@
 #include "sweep/resolve/resolve.hpp"
 
 namespace moecarlo {
+namespace {
+
+/// Sets gpus_per_node if nobody has, and says where it comes from.
+std::string adopt_node_size(Settings& settings, Inputs& inputs) {
+  if (settings.has("gpus_per_node")) return "as given";
+  const std::string name =
+      interned(settings.has("hardware") ? settings.values("hardware").front() : initial_values()["hardware"]);
+  const Row& hardware = inputs.hardware(name).row;
+  if (!hardware.has("gpus_per_node")) return "assumed, since the hardware does not say; --gpus-per-node changes it";
+  settings.set("gpus_per_node", {hardware["gpus_per_node"]});
+  return fmt::format("as {} has; --hardware or --gpus-per-node changes it", printable(name));
+}
+
+std::string names_of_model(const Row& row, Inputs& inputs) {
+  if (!row.has("model")) return "";
+  const KeyFile& model = inputs.model(row.text("model"));
+  return plain_name(model.model_type.empty()
+                        ? std::filesystem::path(row.text("model")).filename().string() + " " + model.description
+                        : model.model_type);
+}
+
+}  // namespace
 
 Placing resolve_placing(Sweep sweep, Inputs& inputs) {
   Settings& settings = sweep.front().settings;
@@ -15,7 +37,11 @@ Placing resolve_placing(Sweep sweep, Inputs& inputs) {
            engine.empty() ? "" : fmt::format("; {} loads no placement file", engine));
   }
   if (!settings.has("placement") && !settings.has("placement_file")) settings.set("placement", {intern("refined")});
-  const Point point = expand(sweep, inputs).front();
+  if (engine == "sglang" && !settings.has("dispatch")) settings.set("dispatch", {intern("sglang_dynamic")});
+  const std::string node_source = adopt_node_size(settings, inputs);
+  Point point = expand(sweep, inputs).front();
+  if (!point.keys.row.has("loaded_placement") && point.spec.scenario.main().placement->runs_in_engine)
+    point = with_sampling_keys(point, parse_keys("loaded_placement=true"), inputs);
   const Row& row = point.keys.row;
   if (row["interval"] > 0)
     refuse("interval = {} makes many plans, and place writes one; it must be 0", row["interval"]);
@@ -28,8 +54,16 @@ Placing resolve_placing(Sweep sweep, Inputs& inputs) {
         "the model is taken to have no dense layers; if it has, give model or dense_layers, or the engine will "
         "refuse the file");
   }
-  return {point, with_sampling_keys(point, parse_keys("placement=linear"), inputs), &format,
-          LayerNumbers(row.whole("layers"), row.text("dense_layers"))};
+  return {point,
+          with_sampling_keys(point, parse_keys("placement=linear"), inputs),
+          &format,
+          LayerNumbers(row.whole("layers"), row.text("dense_layers")),
+          names_of_model(row, inputs),
+          node_source,
+          row.has("drafter_layers")    ? row.whole("drafter_layers")
+          : row.has("drafter_experts") ? 1
+                                       : 0,
+          row.whole(row.has("drafter_experts") ? Field("drafter_experts") : Field("experts"))};
 }
 
 }  // namespace moecarlo

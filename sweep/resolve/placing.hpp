@@ -12,9 +12,14 @@ struct Placing {
   Point linear;  ///< the same with no balancer
   const PlacementFormat* format = nullptr;
   LayerNumbers layers;
+  std::string model_names;  ///< whatever names the model, plain
+  std::string node_source;  ///< where gpus_per_node comes from, in words
+  // The model's drafter, whether or not it is sampled.
+  int drafter_layers = 0;
+  int drafter_experts = 0;
 };
-/// The sweep must be one point, for an engine that loads placements. Its policy is `refined` unless a key says
-/// otherwise.
+/// The sweep must be one point, for an engine that loads placements. Unless a key says otherwise, its policy is
+/// `refined`, its nodes are the hardware's, and SGLang's rule is `sglang_dynamic`.
 Placing resolve_placing(Sweep sweep, Inputs& inputs);
 
 }  // namespace moecarlo

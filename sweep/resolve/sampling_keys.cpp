@@ -169,7 +169,10 @@ void resolve_shape(PointRow& point, Inputs& inputs) {
   }
   if (row.has("placement_file") && !(row.has("layers") && row.has("experts"))) {
     const PlacementFile& file = inputs.placement_file(row.text("placement_file"));
-    const auto dense = file.format->has_dense_rows ? std::ssize(parse_layer_list(row.text("dense_layers"))) : 0;
+    const auto named = parse_layer_list(row.text("dense_layers"));
+    const bool may_hold_dense = file.format->has_dense_rows || file.format == &kArrayFormat;
+    const auto dense =
+        std::ranges::count_if(named, [&](int layer) { return may_hold_dense && file.rows.contains(layer); });
     row.fill("experts", file.experts());
     row.fill("layers", static_cast<double>(std::clamp<int64_t>(std::ssize(file.rows) - dense, 1, kMaxLayers)));
     std::vector<int32_t> absent;

@@ -10,6 +10,7 @@ import h5py
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
+CASES = ROOT / "tests" / "data"
 BUILD = Path(os.environ.get("MOECARLO_BUILD", ROOT / "build"))
 PROGRAM = str(BUILD / "moecarlo")
 LONG = os.environ.get("MOECARLO_LONG") == "1"

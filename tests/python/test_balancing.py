@@ -41,7 +41,8 @@ def test_the_causes_add_up(keys, largest):
 @pytest.mark.parametrize("engine", ["sglang", "trtllm", "ascend"])
 def test_a_written_placement_scores_the_same_when_read_back(engine):
     placed = row(f"place {SKEWED} --engine {engine} -o 'p $x'")
-    again = row(f"run {SKEWED} --engine {engine} --placement-file 'p $x'")
+    rule = f"--dispatch {placed['dispatch']} --gpus-per-node {placed['gpus_per_node']}"
+    again = row(f"run {SKEWED} {rule} --placement-file 'p $x'")
     for name in ("max_over_mean", "planned_max_over_mean", "expert_ms"):
         assert again[name] == placed[name]
     assert placed["max_over_mean"] < placed["linear_max_over_mean"] and "p $x" in placed["engine_flags"]
@@ -53,7 +54,7 @@ def test_a_written_placement_scores_the_same_when_read_back(engine):
         assert [set(line) for line in written["physical_to_logical_map"]] == [set(range(16))] * 6
         assert "--ep-num-redundant-experts 4" in placed["engine_flags"]
     elif engine == "trtllm":
-        assert list(written.pop("initial_global_assignments")) == [3, 4, 5]
+        assert list(written.pop("initial_global_assignments")) == [3, 4, 5, 6]
         assert written == {"num_slots": 20, "layer_updates_per_iter": 0}
     else:
         assert [layer["layer_id"] for layer in written["layer_list"]] == [0, 1, 2]
