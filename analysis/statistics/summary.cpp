@@ -26,8 +26,7 @@ void ImbalanceSummary::add(const Block& block) {
       const double ratio = max_over_mean(samples.max_visits[cell], samples.total_visits[cell], gpus_);
       ratio_.add(layer, static_cast<double>(samples.max_visits[cell]) * gpus_, samples.total_visits[cell]);
       quantiles_.add(ratio);
-      balancedness_ += 1 / ratio;
-      ++layer_steps_;
+      shortfall_ += 1 - 1 / ratio;
     }
     ratio_.end_step();
   }
@@ -45,7 +44,7 @@ Imbalance ImbalanceSummary::result() const {
           kUnknown,
           quantiles_.at(0.5),
           quantiles_.at(0.99),
-          mean(balancedness_, layer_steps_),
+          1 - mean(shortfall_, steps_ * (layers_.count + layers_.dense)),
           mean(planned_, layer_plans_),
           steps_};
 }

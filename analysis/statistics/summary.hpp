@@ -12,6 +12,7 @@ struct LayerRange {
   int stage = 0;
   int first = 0;
   int count = 0;
+  int dense = 0;  ///< the dense layers that go with them
 };
 
 inline constexpr int kStepsForTail = 1000;
@@ -43,8 +44,7 @@ class ImbalanceSummary {
   LayerRange layers_;
   RatioEstimate ratio_;
   Quantiles quantiles_;
-  double balancedness_ = 0;
-  int64_t layer_steps_ = 0;
+  double shortfall_ = 0;  ///< of mean/max from 1, which is what SGLang scores a layer with no visits
   double planned_ = 0;
   int64_t layer_plans_ = 0;
   int64_t steps_ = 0;

@@ -48,7 +48,7 @@ class Evaluation {
         dependence_(Dependence::of(scenario)) {
     std::vector<LayerRange> whole;
     for (int stage = 0; stage < std::ssize(scenario.stages); ++stage) {
-      whole.push_back({stage, 0, scenario.stages[stage].layers()});
+      whole.push_back({stage, 0, scenario.stages[stage].layers(), scenario.stages[stage].dense_layers});
       for (int layer = 0; options.by_layer != nullptr && layer < whole.back().count; ++layer)
         layers_.push_back({stage, layer, 1});
     }

@@ -153,6 +153,12 @@ def test_what_the_engine_will_not_follow_is_warned_of(keys, phrase):
     assert phrase in succeeds(f"{PLACE} {keys}").stderr
 
 
+def test_sglangs_balancedness_scores_a_dense_layer_1():
+    words = "run --experts 16 --top-k 2 --layers 3 --routing zipf --ep 4 --tokens-per-gpu 8 --dense-layers"
+    alone, with_dense = (row(f"{words} {dense}")["sglang_balancedness"] for dense in ("none", "0,4"))
+    assert with_dense == approx((3 * alone + 2) / 5)
+
+
 SLOTS = np.array([np.roll([*range(8), 0, 1, 2, 3], -shift) for shift in range(5)])
 
 
