@@ -1,6 +1,7 @@
 #include "io/containers/containers.hpp"
 
 #include "io/text/files.hpp"
+#include "io/text/pipes.hpp"
 #include "io/text/words.hpp"
 #include "sim/error.hpp"
 
@@ -67,8 +68,14 @@ Contents parse_container(Buffer bytes) {
 Contents read_container(const fs::path& path) {
   const Buffer start = read_bytes(path, 4096, true);
   // The libraries read these two from the disk, so no second copy is held.
-  if (is_hdf5(start.view())) return located(path.string(), [&] { return read_hdf5(path); });
-  if (is_zip(start.view())) return located(path.string(), [&] { return read_zip(path); });
+  const fs::path source = regular_file(path, kLargeFileBytes);
+  if (is_hdf5(start.view())) {
+    if (source != path || is_gzipped(source))
+      refuse("{}: HDF5 is read only from a file that is not gzipped, and not from a pipe",
+             printable(path.string()));
+    return located(path.string(), [&] { return read_hdf5(path); });
+  }
+  if (is_zip(start.view())) return located(path.string(), [&] { return read_zip(source); });
   Buffer bytes = read_bytes(path, kLargeFileBytes);
   return located(path.string(), [&] { return parse_container(std::move(bytes)); });
 }

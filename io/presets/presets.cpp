@@ -27,7 +27,7 @@ bool names_preset(Field key, std::string_view value) {
 }
 
 double relative_to(const fs::path& folder, Field key, double value) {
-  if (!names_file(key->type) || names_preset(key, interned(value))) return value;
+  if (!names_file(key->type) || names_preset(key, interned(value)) || interned(value) == "-") return value;
   std::error_code ignored;
   const auto path = folder / interned(value);
   const bool bare_name = key->type == Type::kPresetOrPath && !looks_like_path(interned(value));

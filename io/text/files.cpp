@@ -11,6 +11,7 @@
 #include <memory>
 #include <vector>
 
+#include "io/text/pipes.hpp"
 #include "io/text/words.hpp"
 #include "sim/error.hpp"
 
@@ -18,16 +19,6 @@ namespace moecarlo {
 namespace {
 
 constexpr size_t kPieceBytes = size_t{1} << 20U;
-
-void check_regular(const fs::path& path) {
-  std::error_code error;
-  const auto status = fs::status(path, error);
-  if (error) refuse("cannot read {}: {}", quote(path.string()), error.message());
-  if (!fs::is_regular_file(status)) {
-    refuse("cannot read {}: it is {}, and a file is needed", quote(path.string()),
-           fs::is_directory(status) ? "a folder" : "a pipe or device");
-  }
-}
 
 template <class Unit>
 Buffer to_utf8(const std::basic_string<Unit>& units) {
@@ -69,12 +60,12 @@ std::string natural_key(const fs::path& path) {
 }  // namespace
 
 Buffer read_bytes(const fs::path& path, size_t limit, bool only_start) {
-  check_regular(path);
+  const fs::path source = regular_file(path, only_start ? kLargeFileBytes : limit);
   const auto close = [](gzFile file) { gzclose(file); };
-  const std::unique_ptr<gzFile_s, decltype(close)> file(gzopen(path.c_str(), "rb"));
+  const std::unique_ptr<gzFile_s, decltype(close)> file(gzopen(source.c_str(), "rb"));
   if (!file) refuse("cannot read {}: {}", quote(path.string()), std::generic_category().message(errno));
   const size_t piece = std::min(limit, kPieceBytes);
-  const bool too_long = !only_start && gzdirect(file.get()) == 1 && fs::file_size(path) > limit;
+  const bool too_long = !only_start && gzdirect(file.get()) == 1 && fs::file_size(source) > limit;
   Buffer bytes;
   int status = Z_OK;
   for (int got = 1; got > 0 && status == Z_OK && !too_long && bytes.size() <= limit;) {
@@ -150,8 +141,7 @@ std::string digest_of_path(const fs::path& path) {
     for (const auto& file : files_in(path)) all += digest_of_path(file);
     return digest(all);
   }
-  check_regular(path);
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(regular_file(path, kLargeFileBytes), std::ios::binary);
   XXH3_state_t state{};
   XXH3_128bits_reset(&state);
   std::vector<char> piece(size_t{1} << 16U);

@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 inline constexpr size_t kSmallFileBytes = size_t{16} << 20U;
 inline constexpr size_t kLargeFileBytes = size_t{16} << 30U;
 
-/// The contents of a regular file, unpacked if it is gzipped. With `only_start`, no more than about `limit` bytes
+/// The contents of a file or pipe, unpacked if it is gzipped. With `only_start`, no more than about `limit` bytes
 /// are read, and a longer file is no error.
 Buffer read_bytes(const fs::path& path, size_t limit, bool only_start = false);
 

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import subprocess
 from pathlib import Path
 
 import h5py
@@ -321,3 +322,18 @@ def test_a_model_config_and_what_it_does_not_show():
     shape = [found[key] for key in ("experts", "top_k", "layers", "dense_layers", "expert_width", "weight_format")]
     assert shape == [8, 2, 2, "0,2-4", 32, None]
     assert "weight_format" in call("roofline --model t --ep 2 --tokens-per-gpu 4").stderr
+
+
+@pytest.mark.parametrize("layout", ["sglang stat", "gzip", "npy"])
+def test_traffic_comes_from_a_pipe(layout):
+    save(COUNT_FILES[layout])
+    from_file = row(f"{RUN} --top-k 2")["max_over_mean"]
+    for words in (RUN.replace(" t ", " - "), RUN.replace(" t ", " /dev/stdin "), "inspect -"):
+        with subprocess.Popen(["cat", "t"], stdout=subprocess.PIPE) as writer:
+            found = rows(f"{words} --top-k 2", stdin=writer.stdout)[0]
+        assert found["layers"] == 3 and found.get("max_over_mean", from_file) == from_file
+
+
+def test_a_pipe_that_nothing_writes_to_is_no_hang():
+    os.mkfifo("t")
+    refused(f"{RUN} {MODEL}", "nothing writes")
