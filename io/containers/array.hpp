@@ -82,7 +82,8 @@ class Column {
 /// All that a file holds.
 struct Contents {
   std::vector<Array> arrays;
-  std::map<std::string, double> numbers;  ///< single values, by path
+  std::map<std::string, double> numbers = {};  ///< single values, by path
+  std::vector<std::string> notices = {};       ///< what was passed over
 };
 
 }  // namespace moecarlo

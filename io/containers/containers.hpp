@@ -15,6 +15,10 @@ bool is_binary_container(std::string_view start);
 /// Any format but HDF5.
 Contents parse_container(Buffer bytes);
 
+/// NumPy's data from `offset` to the end. `type` is such as "<i8"; one that is not a number gives an array with a
+/// problem.
+Array array_of_numpy(std::string name, std::string_view type, std::vector<int64_t> shape, bool by_columns,
+                     Buffer bytes, int64_t offset);
 Array parse_npy(Buffer bytes, std::string name);
 Contents parse_safetensors(Buffer bytes);
 /// A NumPy .npz or a PyTorch .pt.

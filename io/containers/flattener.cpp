@@ -70,7 +70,7 @@ void Flattener::close() {
 
 void Flattener::key(std::string_view name) {
   Frame& frame = frames_.back();
-  frame.field = child(frame.node, std::string(name.substr(0, 128)), frame.table);
+  frame.field = child(frame.node, std::string(name.substr(0, kLongestKey)), frame.table);
 }
 
 void Flattener::number(double value) {
@@ -181,7 +181,7 @@ Contents Flattener::finish() && {
     const auto fullness = [](const Node* one) { return std::pair(one->records.size(), one->values.size()); };
     if (best == nullptr || fullness(&node) > fullness(best)) best = &node;
   }
-  Contents contents{std::move(ready_), {}};
+  Contents contents{std::move(ready_)};
   for (Node& node : nodes_) {
     if (node.rank < 0) continue;
     const int64_t count = node.records.size();

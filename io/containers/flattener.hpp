@@ -14,6 +14,8 @@ namespace moecarlo {
 /// are padded. An array of three axes in a record, or a ready-made one in any list, stands alone as "path/N".
 class Flattener {
  public:
+  static constexpr size_t kLongestKey = 128;
+
   Flattener();
 
   void open(bool list);

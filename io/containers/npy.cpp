@@ -46,35 +46,25 @@ bool append_base64(std::string_view text, Buffer& bytes) {
 
 }  // namespace
 
-Array parse_npy(Buffer bytes, std::string name) {
+Array array_of_numpy(std::string name, std::string_view type, std::vector<int64_t> shape, bool by_columns,
+                     Buffer bytes, int64_t offset) {
   static const std::map<std::string_view, Dtype> types{
       {"i1", Dtype::kI8},  {"u1", Dtype::kU8},  {"i2", Dtype::kI16}, {"u2", Dtype::kU16},
       {"i4", Dtype::kI32}, {"u4", Dtype::kU32}, {"i8", Dtype::kI64}, {"u8", Dtype::kU64},
       {"f2", Dtype::kF16}, {"f4", Dtype::kF32}, {"f8", Dtype::kF64}};
-  const std::string_view raw = bytes.view();
-  if (raw.size() < 12 || !raw.starts_with("\x93NUMPY")) refuse("its .npy header is missing or cut short");
-  if (raw[6] < 1 || raw[6] > 3) refuse("it is .npy version {}; versions 1 to 3 are read", int{raw[6]});
-  const size_t start = raw[6] == 1 ? 10 : 12;
-  const size_t length = raw[6] == 1 ? load<uint16_t>(&raw[8]) : load<uint32_t>(&raw[8]);
-  if (start + length > raw.size()) refuse("its .npy header is cut short");
-  const std::string_view header = raw.substr(start, length);
-
-  const std::string_view descr = value_after(header, "descr").substr(0, 5);
-  const auto type = descr.size() == 5 && descr[4] == descr[0] ? types.find(descr.substr(2, 2)) : types.end();
-  if (type == types.end()) {
+  const auto found = type.empty() ? types.end() : types.find(type.substr(1));
+  if (found == types.end()) {
     Array unusable;
     unusable.problem =
         fmt::format("{} has the element type {}; integers and floats are read, and pickled objects never",
-                    name.empty() ? "the array" : quote(name), shorten(descr));
+                    name.empty() ? "the array" : quote(name), quote(type));
     unusable.name = std::move(name);
     return unusable;
   }
-  auto shape = parse_shape(value_after(header, "shape"));
-  const bool by_columns = value_after(header, "fortran_order").starts_with("True");
-  const bool big_endian = descr[1] == '>';
   if (by_columns) std::ranges::reverse(shape);
-  Array array = Array::dense(std::move(name), std::move(shape), type->second,
-                             std::make_shared<Buffer>(std::move(bytes)), static_cast<int64_t>(start + length));
+  const bool big_endian = type.front() == '>';
+  Array array = Array::dense(std::move(name), std::move(shape), found->second,
+                             std::make_shared<Buffer>(std::move(bytes)), offset);
   if (by_columns) {
     std::ranges::reverse(array.shape);
     std::ranges::reverse(array.strides);
@@ -84,6 +74,22 @@ Array parse_npy(Buffer bytes, std::string name) {
   }
   array.big_endian = big_endian;
   return array;
+}
+
+Array parse_npy(Buffer bytes, std::string name) {
+  const std::string_view raw = bytes.view();
+  if (raw.size() < 12 || !raw.starts_with("\x93NUMPY")) refuse("its .npy header is missing or cut short");
+  if (raw[6] < 1 || raw[6] > 3) refuse("it is .npy version {}; versions 1 to 3 are read", int{raw[6]});
+  const size_t start = raw[6] == 1 ? 10 : 12;
+  const size_t length = raw[6] == 1 ? load<uint16_t>(&raw[8]) : load<uint32_t>(&raw[8]);
+  if (start + length > raw.size()) refuse("its .npy header is cut short");
+  const std::string_view header = raw.substr(start, length);
+  const std::string_view descr = value_after(header, "descr");
+  const std::string type(descr.empty() ? descr : descr.substr(1, descr.find(descr[0], 1) - 1));
+  auto shape = parse_shape(value_after(header, "shape"));
+  const bool by_columns = value_after(header, "fortran_order").starts_with("True");
+  return array_of_numpy(std::move(name), type, std::move(shape), by_columns, std::move(bytes),
+                        static_cast<int64_t>(start + length));
 }
 
 std::optional<Array> parse_base64(std::string_view text, bool allow_raw) {

@@ -63,8 +63,8 @@ Contents read_torch(Archive& archive, const std::string& folder, bool states_ord
     return storage;
   });
   for (Array& array : contents.arrays) {
-    array.big_endian =
-        big_endian && std::ranges::any_of(storages, [&](auto& one) { return one.second == array.data; });
+    if (big_endian && std::ranges::any_of(storages, [&](auto& one) { return one.second == array.data; }))
+      array.big_endian = true;
   }
   return contents;
 }

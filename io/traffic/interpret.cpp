@@ -100,7 +100,8 @@ std::vector<Family> choose(const Contents& contents, const TrafficHints& hints) 
     if (array.rank() == 0 && (sibling || unrivalled)) array.require_sound();
   }
   if (families.empty())
-    refuse("it holds no array of expert counts [layer, expert] or of picks [token, layer, pick]");
+    refuse("it holds no array of expert counts [layer, expert] or of picks [token, layer, pick]{}",
+           contents.notices.empty() ? "" : "; reading it " + contents.notices.front());
   return families;
 }
 

@@ -118,6 +118,9 @@ LoadedTraffic understand_traffic(std::vector<std::pair<std::string, Contents>> f
     };
     if (files.size() > 1 && file.second.arrays.size() < 3 && std::ranges::none_of(file.second.arrays, has_rows))
       continue;
+    for (const std::string& notice : file.second.notices) {
+      if (std::ranges::count(loaded.notices, notice) == 0) loaded.notices.push_back(notice);
+    }
     const std::string source =
         located(file.first, [&] { return interpret(std::exchange(file.second, {}), hints, recording); });
     if (loaded.source.empty())

@@ -1,7 +1,9 @@
 """Writes a small valid input of every format into the folder given, for the fuzzer to start from."""
 
+import collections
 import io
 import json
+import pickle
 import sys
 from pathlib import Path
 
@@ -35,10 +37,12 @@ traffic = [
 ]
 ascend = {"layer_id": 0, "device_count": 1, "device_list": [{"device_id": 0, "device_expert": [0, 1, 2, 3]}]}
 passes = {"records": [{"forward_pass_id": 1, "global_physical_count": counts}], "last_physical_to_logical_map": counts}
+objects = {(0, 1): counts[0], "k": np.int8(2), "seen": {1}, "by": collections.Counter([1]), "where": Path("a")}
 by_parser = [
     traffic,
     traffic,
-    [torch_pickle(value, []) + b"." for value in ({"logical_count": counts}, passes, [[1.5, 2], (None, "x")])],
+    [torch_pickle(value, []) + b"." for value in ({"logical_count": counts}, passes, [[1.5, 2], (None, "x")])]
+    + [pickle.dumps(objects, protocol) for protocol in (2, 5)],
     [
         json.dumps({"physical_to_logical_map": [[0, 1, 2, 3]] * 3}),
         json.dumps({"moe_layer_count": 1, "layer_list": [ascend]}),
