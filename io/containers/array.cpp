@@ -108,6 +108,12 @@ void Array::read(int64_t position, std::span<double> values) const {
               strides.empty() ? 0 : strides.back(), values);
 }
 
+int64_t Array::position_of_row(int64_t row) const {
+  int64_t position = 0;
+  for (int axis = rank() - 2; axis >= 0; row /= shape[axis--]) position += row % shape[axis] * strides[axis];
+  return position;
+}
+
 double Array::at(int64_t index) const {
   double value = 0;
   read(strides.empty() ? 0 : index * strides.back(), {&value, 1});
@@ -125,13 +131,48 @@ Array Array::slice(int64_t index) const {
   part.offset += index * strides.front() * size_of(dtype);
   part.shape.erase(part.shape.begin());
   part.strides.erase(part.strides.begin());
+  part.absent.reset();
   return part;
+}
+
+Array Array::part(int axis, int64_t first, int64_t end) const {
+  Array part = *this;
+  part.offset += first * strides[axis] * size_of(dtype);
+  part.shape[axis] = end - first;
+  if (axis == 0) part.absent.reset();
+  return part;
+}
+
+Array Array::without(const std::vector<bool>& dropped) const {
+  Column values;
+  std::vector<bool> still_absent;
+  for (int64_t index = 0; index < shape[0]; ++index) {
+    if (dropped[index]) continue;
+    still_absent.push_back(lacks(index));
+    const Array kept = part(0, index, index + 1);
+    std::vector<double> row(kept.shape.back());
+    for (int64_t i = 0; !row.empty() && i < kept.size() / std::ssize(row); ++i) {
+      kept.read(kept.position_of_row(i), row);
+      for (const double value : row) values.push(value);
+    }
+  }
+  std::vector<int64_t> shorter = shape;
+  shorter[0] = std::ssize(still_absent);
+  Array copy = std::move(values).finish(name, std::move(shorter));
+  copy.by_record = by_record;
+  copy.unlabelled = unlabelled;
+  copy.labels = labels;
+  copy.ragged = ragged;
+  copy.problem = problem;
+  if (std::ranges::count(still_absent, true) > 0) copy.absent = std::make_shared<std::vector<bool>>(still_absent);
+  return copy;
 }
 
 Array Array::swapped(int axis, int other) const {
   Array turned = *this;
   std::swap(turned.shape[axis], turned.shape[other]);
   std::swap(turned.strides[axis], turned.strides[other]);
+  turned.absent.reset();
   return turned;
 }
 
@@ -139,6 +180,7 @@ Array Array::with_axis(int axis) const {
   Array wider = *this;
   wider.shape.insert(wider.shape.begin() + axis, 1);
   wider.strides.insert(wider.strides.begin() + axis, 0);
+  if (axis == 0) wider.absent.reset();
   return wider;
 }
 

@@ -27,10 +27,14 @@ struct Array {
   int64_t offset = 0;  ///< in bytes
   Dtype dtype = Dtype::kF64;
   bool big_endian = false;
-  bool headerless = false;  ///< the file gave no shape, so it is flat
-  bool by_record = false;   ///< its first axis runs over a list of objects
-  std::string ragged;       ///< where its rows first differ in length, if they do
-  std::string problem;      ///< why it cannot be used, which matters only if it is wanted
+  bool headerless = false;   ///< the file gave no shape, so it is flat
+  bool by_record = false;    ///< its first axis runs over a list of objects
+  bool unlabelled = false;   ///< it is a table with no header, so nothing says what its columns are
+  int64_t first_record = 0;  ///< which of the objects the first axis starts at
+  std::shared_ptr<const std::vector<bool>> absent;  ///< which records lack it and so are padded; null if none does
+  std::shared_ptr<const std::vector<int64_t>> labels;  ///< the numbers in a matrix's column headings, if it has any
+  std::string ragged;                                  ///< where its rows first differ in length, if they do
+  std::string problem;  ///< why it cannot be used, which matters only if it is wanted
 
   /// Rows after rows, from `offset` to the end of `data`, which the shape must fill. Overflow is refused.
   static Array dense(std::string name, std::vector<int64_t> shape, Dtype dtype, std::shared_ptr<Buffer> data,
@@ -40,6 +44,8 @@ struct Array {
   [[nodiscard]] int64_t size() const;
   /// The last part of the name.
   [[nodiscard]] std::string_view leaf() const { return std::string_view(name).substr(name.rfind('/') + 1); }
+  /// The name up to its leaf.
+  [[nodiscard]] std::string_view folder() const { return std::string_view(name).substr(0, name.rfind('/') + 1); }
   /// Its name and shape, for a message.
   [[nodiscard]] std::string title() const;
   /// Refuses an array with a problem.
@@ -47,11 +53,18 @@ struct Array {
 
   /// Reads along the last axis, from the element at `position`, a sum of indices times strides.
   void read(int64_t position, std::span<double> values) const;
+  /// Where a row along the last axis starts, counting rows over all the other axes.
+  [[nodiscard]] int64_t position_of_row(int64_t row) const;
   [[nodiscard]] double at(int64_t index) const;
   /// One row of a matrix.
   [[nodiscard]] std::vector<double> row(int64_t index) const;
   /// The sub-array at an index of the first axis.
   [[nodiscard]] Array slice(int64_t index) const;
+  /// The indices from `first` to before `end` of an axis.
+  [[nodiscard]] Array part(int axis, int64_t first, int64_t end) const;
+  /// A copy with only the indices of the first axis that `dropped` does not mark.
+  [[nodiscard]] Array without(const std::vector<bool>& dropped) const;
+  [[nodiscard]] bool lacks(int64_t record) const { return absent && (*absent)[record]; }
   [[nodiscard]] Array swapped(int axis, int other) const;
   /// With an axis of length 1 put in.
   [[nodiscard]] Array with_axis(int axis) const;

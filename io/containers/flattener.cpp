@@ -139,12 +139,16 @@ class Flattener::Shaper {
     std::tie(next_list_, next_value_, next_) = start;
     Column padded;
     padded.pad(element_count(shape));
+    std::vector<bool> absent(records, true);
     for (int64_t i = 0; i < count; ++i) {
       const int64_t record = records > 0 ? static_cast<int64_t>(node_->records[next_++]) - base : 0;
-      walk(0, record, record >= 0 && record < std::max<int64_t>(records, 1) ? &padded : nullptr);
+      const bool within = record >= 0 && record < std::max<int64_t>(records, 1);
+      walk(0, record, within ? &padded : nullptr);
+      if (within && records > 0) absent[record] = false;
     }
     array = std::move(padded).finish(std::move(name), shape);
     array.ragged = ragged;
+    if (std::ranges::count(absent, true) > 0) array.absent = std::make_shared<std::vector<bool>>(std::move(absent));
     return array;
   }
 
@@ -206,6 +210,7 @@ Contents Flattener::finish() && {
       const auto records = static_cast<int64_t>(span[span.size() - 1]) + 1 - base;
       contents.arrays.push_back(shaper.take(node.path, count, base, records));
       contents.arrays.back().by_record = true;
+      contents.arrays.back().first_record = base;
     }
   }
   return contents;

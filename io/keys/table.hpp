@@ -183,6 +183,8 @@ inline constexpr std::array kFields{
   real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5").mark(kOfBalancing),
   key("traffic", Type::kPath, "A count dump or token trace: a file or a folder").mark(kOfTraffic),
   key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit").mark(kOfTraffic),
+  key("traffic_layout", Type::kText, "What the traffic's axes are, such as 'step layer expert', or its columns, such as 'layer=blk count=n'").as("what the file proves").mark(kOfTraffic),
+  key("traffic_clean", Type::kBoolean, "Drop what is plainly not traffic: warm-up tokens, dummy steps, a fused shared expert, a common factor").as("false").mark(kOfTraffic),
   key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts").mark(kOfTraffic),
   real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace").mark(kOfBalancing),
   real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0").mark(kOfBalancing),

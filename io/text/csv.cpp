@@ -21,6 +21,30 @@ bool looks_numeric(std::string_view cell) {
          cell.find_first_not_of("0123456789+-.,eE' \xC2\xA0\xE2\x80\xAF") == kNone;
 }
 
+/// Whether a row numbers the columns, from 0, in the order of numbers or of text. After a corner, such as "layer",
+/// the numbers may also start at 1 or have gaps. A corner that ends in a number names a row of data.
+bool is_numbered_header(std::span<const std::string_view> cells) {
+  constexpr size_t kLeastWithoutCorner = 4;
+  const bool has_corner = !looks_numeric(cells.front());
+  auto headings = cells.subspan(has_corner ? 1 : 0);
+  // Such as a column of totals.
+  while (has_corner && !headings.empty() && !looks_numeric(headings.back()))
+    headings = headings.first(headings.size() - 1);
+  if (headings.size() < (has_corner ? 2 : kLeastWithoutCorner)) return false;
+  std::vector<int64_t> numbers;
+  for (const std::string_view cell : headings) {
+    const auto label = split_label(cell);
+    if (!label || !label->first.empty()) return false;
+    numbers.push_back(label->second);
+  }
+  if (!std::ranges::is_sorted(numbers) && !std::ranges::is_sorted(headings)) return false;
+  std::ranges::sort(numbers);
+  if (std::ranges::adjacent_find(numbers) != numbers.end()) return false;
+  if (numbers.front() == 0 && numbers.back() + 1 == std::ssize(numbers)) return true;
+  return has_corner && !split_label(cells.front()) && numbers.front() <= 1 &&
+         numbers.back() < 2 * std::ssize(numbers);
+}
+
 /// Whether the text is digits in groups of three, such as 1,234,567.
 bool is_grouped(std::string_view text, char mark) {
   if (text.starts_with('-') || text.starts_with('+')) text.remove_prefix(1);
@@ -146,18 +170,11 @@ void CsvReader::find_delimiter() {
 // The data starts at the first row that is mostly numbers or matches the row after it, and the header is the row
 // before. Expert numbers 0, 1, 2, ... under an empty or text corner are a header too, as pandas writes them.
 void CsvReader::find_header() {
-  const auto is_counting = [&](const std::vector<std::string_view>& cells, size_t from) {
-    for (size_t i = from; i < columns_; ++i) {
-      if (cells[i] != std::to_string(i - from)) return false;
-    }
-    return columns_ - from > (from > 0 ? 1 : 3);
-  };
   std::vector<std::string_view> above;
   for (Cursor before = cursor_; read_record(cursor_, delimiter_, cells_); before = cursor_) {
     const auto numbers = static_cast<size_t>(std::ranges::count_if(cells_, looks_numeric));
     const bool full = cells_.size() >= columns_;
-    const bool numbered =
-        full && above.empty() && (is_counting(cells_, 0) || (!looks_numeric(cells_[0]) && is_counting(cells_, 1)));
+    const bool numbered = full && above.empty() && is_numbered_header(std::span(cells_).first(columns_));
     const bool is_data =
         above.empty() ? 2 * numbers > columns_ || (full && numbers + 1 == columns_ && numbers > 1) : numbers > 0;
     if (is_data && !numbered) {

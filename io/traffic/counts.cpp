@@ -3,6 +3,8 @@
 #include "io/keys/layer_list.hpp"
 #include "io/placements/placements.hpp"
 #include "io/text/words.hpp"
+#include "io/traffic/layers.hpp"
+#include "io/traffic/pollution.hpp"
 #include "io/traffic/recording.hpp"
 
 namespace moecarlo {
@@ -11,7 +13,6 @@ void CountSheet::add_at(std::optional<int64_t> step, int32_t layer, size_t first
   constexpr size_t kMaxSeriesCells = size_t{1} << 28U;
   const size_t end = first + counts.size();
   if (end > kMaxSlots) refuse("layer {} has {} counts; at most {} are allowed", layer, end, kMaxSlots);
-  width_ = std::max(width_, end);
   std::vector<double>& total = totals_[layer];
   if (total.size() < end) total.resize(end);
   double largest = 0;
@@ -41,16 +42,30 @@ void CountSheet::add_at(std::optional<int64_t> step, int32_t layer, size_t first
 }
 
 void CountSheet::add(std::optional<int64_t> step, int32_t layer, std::span<const double> row) {
-  if (has_rows_ && row.size() != width_) {
-    refuse("layer {} has {} counts, and another row has {}; the rows must not be ragged", layer, row.size(),
-           width_);
+  if (!whole_rows_.insert(layer).second && row.size() != totals_[layer].size()) {
+    refuse("layer {} has {} counts, and another of its rows has {}; the rows must not be ragged", layer, row.size(),
+           totals_[layer].size());
   }
-  has_rows_ = true;
   add_at(step, layer, 0, row);
 }
 
 void CountSheet::add(std::optional<int64_t> step, int32_t layer, int expert, double count) {
   add_at(step, layer, expert, {&count, 1});
+}
+
+/// Only the layers that are kept must agree, since a drafter may have fewer experts.
+size_t CountSheet::width_of(std::span<const int32_t> layers) const {
+  size_t width = 0;
+  for (const int32_t layer : layers) width = std::max(width, totals_.at(layer).size());
+  for (const int32_t layer : layers) {
+    if (whole_rows_.contains(layer) && totals_.at(layer).size() != width) {
+      refuse(
+          "layer {} has {} counts, and another has {}; the rows must not be ragged, and if some are a drafter's, "
+          "give model",
+          layer, totals_.at(layer).size(), width);
+    }
+  }
+  return width;
 }
 
 std::vector<int64_t> CountSheet::steps_in_order(std::span<const int32_t> layers, LoadedTraffic& loaded) const {
@@ -72,33 +87,42 @@ std::vector<int64_t> CountSheet::steps_in_order(std::span<const int32_t> layers,
   return used;
 }
 
-Traffic CountSheet::finish(const TrafficHints& hints, LoadedTraffic& loaded) {
+Traffic CountSheet::finish(const TrafficHints& hints, LoadedTraffic& loaded, int& unrecorded) {
   std::vector<RecordedLayer> recorded;
   for (const auto& [number, row] : totals_)
     recorded.push_back({number, std::ranges::any_of(row, [](double n) { return n > 0; })});
-  std::vector<int32_t> layers;
-  for (const int kept : choose_layers(recorded, hints, loaded)) layers.push_back(recorded[kept].number);
+  const ChosenLayers chosen = choose_layers(recorded, hints, loaded);
+  const std::vector<int32_t>& layers = chosen.numbers;
+  unrecorded = chosen.unrecorded;
+  const auto width = static_cast<int>(width_of(layers));
+  const bool has_rows = !whole_rows_.empty();
 
   Traffic traffic;
   traffic.layers = static_cast<int>(layers.size());
   traffic.top_k = hints.top_k;
-  traffic.experts = hints.experts > 0 ? hints.experts : static_cast<int>(width_);
+  traffic.experts = hints.experts > 0 ? hints.experts : width;
+  const auto refuse_width = [&] {
+    refuse("it has counts for {} experts, but experts = {}; use the model that it was recorded on{}", width,
+           hints.experts,
+           width > hints.experts ? ", or if it counts slots, give their placement with traffic_placement"
+                                 : ", or if its last axis is not experts, give its axes with traffic_layout");
+  };
   std::vector<Placement> slots;
+  const bool may_have_shared = hints.placement.empty() && width == traffic.experts + 1;
   if (!hints.placement.empty()) {
     const PlacementFile file = read_placement(hints.placement);
     if (hints.experts == 0) traffic.experts = file.experts();
-    slots =
-        file.for_model(LayerNumbers(traffic.layers, loaded.dense_layers), traffic.experts, hints.drafter_layers);
-    if (slots[0].size() != width_)
-      refuse("it counts {} slots, but traffic_placement has {}", width_, slots[0].size());
-  } else if (std::cmp_greater(width_, traffic.experts) || (has_rows_ && std::cmp_less(width_, traffic.experts))) {
-    refuse("it has counts for {} experts, but experts = {}; use the model that it was recorded on{}", width_,
-           traffic.experts,
-           std::cmp_greater(width_, traffic.experts)
-               ? ", or if it counts slots, give their placement with traffic_placement"
-               : "");
-  } else if (hints.experts == 0 && !has_rows_) {
-    loaded.notices.push_back(fmt::format("took experts = {} from the highest id", width_));
+    slots = file.for_model(LayerNumbers(unrecorded + traffic.layers, loaded.dense_layers), traffic.experts,
+                           hints.drafter_layers);
+    slots.erase(slots.begin(), slots.begin() + unrecorded);
+    if (std::ssize(slots[0]) < width || (has_rows && std::ssize(slots[0]) > width))
+      refuse("it counts {} slots, but traffic_placement has {}", width, slots[0].size());
+  } else if (may_have_shared) {
+    traffic.experts = width;
+  } else if (width > traffic.experts || (has_rows && width < traffic.experts)) {
+    refuse_width();
+  } else if (hints.experts == 0 && !has_rows) {
+    loaded.notices.push_back(fmt::format("took experts = {} from the highest id", width));
   }
   if (traffic.experts > kMaxExperts)
     refuse("it has counts for {} experts; at most {} are allowed", traffic.experts, kMaxExperts);
@@ -109,14 +133,18 @@ Traffic CountSheet::finish(const TrafficHints& hints, LoadedTraffic& loaded) {
     for (size_t i = 0; i < row.size(); ++i) out[start + (slots.empty() ? i : slots[layer][i])] += row[i];
   };
   for (int layer = 0; layer < traffic.layers; ++layer) append(traffic.counts, layer, totals_[layers[layer]]);
-  const auto steps = whole_steps_ ? steps_in_order(layers, loaded) : std::vector<int64_t>();
+  if (may_have_shared && !has_shared_expert(traffic, hints.top_k)) refuse_width();
+  auto steps = whole_steps_ ? steps_in_order(layers, loaded) : std::vector<int64_t>();
   // A long table may be far sparser than the series that it stands for.
-  if (steps.size() * traffic.counts.size() > 64 * cells_ + (size_t{1} << 20U)) return traffic;
+  constexpr size_t kMostCellsPerCount = 64;
+  constexpr size_t kCellsAlwaysAllowed = size_t{1} << 20U;
+  if (steps.size() * traffic.counts.size() > kMostCellsPerCount * cells_ + kCellsAlwaysAllowed) steps.clear();
   traffic.series.reserve(steps.size() * traffic.counts.size());
   for (const int64_t step : steps) {
     for (int layer = 0; layer < traffic.layers; ++layer) append(traffic.series, layer, steps_[step][layers[layer]]);
     steps_.erase(step);
   }
+  if (may_have_shared) drop_shared_expert(traffic, loaded);
   return traffic;
 }
 

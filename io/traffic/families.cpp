@@ -75,6 +75,15 @@ std::pair<int64_t, std::optional<int64_t>> Family::coordinates(const Member& mem
 
 bool Family::names_layers() const { return named_layer(pattern) != SIZE_MAX; }
 
+std::vector<int64_t> numbers_ending_in_layer(std::string_view name) {
+  auto [pattern, numbers] = take_numbers(name);
+  const size_t layer = named_layer(pattern);
+  if (layer >= numbers.size()) return {};
+  const auto at = numbers.begin() + static_cast<std::ptrdiff_t>(layer);
+  std::rotate(at, at + 1, numbers.end());
+  return numbers;
+}
+
 std::vector<Family> find_families(const Contents& contents) {
   std::map<std::pair<std::string, int>, Family> found;
   const std::vector<Array> made = rows_from_numbers(contents);

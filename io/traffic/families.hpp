@@ -28,6 +28,9 @@ struct Family {
   std::vector<size_t> axes;  ///< which of the numbers are coordinates
 };
 
+/// The numbers in a name, with the one that it calls a layer last. Empty if it calls none a layer.
+std::vector<int64_t> numbers_ending_in_layer(std::string_view name);
+
 /// Also makes rows out of single numbers with two numbers in their names, as from {"layer": {"expert": count}}.
 std::vector<Family> find_families(const Contents& contents);
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "io/traffic/columns.hpp"
 #include "io/traffic/families.hpp"
 #include "io/traffic/recording.hpp"
 
@@ -11,6 +12,7 @@ using Members = std::vector<Family::Member>;
 constexpr int64_t kMaxRecords = 1 << 21;
 
 Family of_layers(Members members) {
+  if (members.empty()) refuse("none of its records holds traffic");
   std::ranges::stable_sort(members, {}, &Family::Member::numbers);
   return {"#/layer_#", std::move(members), {0, 1}};
 }
@@ -22,8 +24,9 @@ Members slices_of(const Family& family) {
     member.array.require_sound();
     if (std::ssize(slices) + member.array.shape[0] > kMaxRecords)
       refuse("{} has more than the {} records allowed", family.title(), kMaxRecords);
-    for (int64_t i = 0; i < member.array.shape[0]; ++i)
-      slices.push_back({{i, family.coordinates(member).first}, member.array.slice(i)});
+    for (int64_t i = 0; i < member.array.shape[0]; ++i) {
+      if (!member.array.lacks(i)) slices.push_back({{i, family.coordinates(member).first}, member.array.slice(i)});
+    }
   }
   return slices;
 }
@@ -31,10 +34,10 @@ Members slices_of(const Family& family) {
 /// Each record's first number is its row in the columns beside `field`.
 Family by_column(const Contents& contents, const Array& field, const Array& layers, Members records) {
   layers.require_sound();
-  const Array* requests = find_column(contents, field, request_column_names());
-  const Array* steps = find_column(contents, field, step_column_names());
+  const Array* requests = find_column(contents, field, ColumnRole::kRequest);
+  const Array* steps = find_column(contents, field, ColumnRole::kStep);
   // Rows of counts from one step are summed; otherwise a layer that comes again starts another batch.
-  const bool summed = steps != nullptr && records.front().array.rank() == 1;
+  const bool summed = steps != nullptr && !records.empty() && records.front().array.rank() == 1;
   using Batch = std::tuple<double, double, int64_t>;
   std::map<std::tuple<double, double, int32_t>, int64_t> seen;
   std::map<Batch, int64_t> batches;
@@ -44,6 +47,7 @@ Family by_column(const Contents& contents, const Array& field, const Array& laye
     const double request = requests != nullptr ? requests->at(row) : 0;
     const double step = steps != nullptr ? steps->at(row) : 0;
     if (std::isnan(request) || std::isnan(step)) refuse("record {}: its request or step is NaN", row + 1);
+    if (layers.lacks(row)) require_complete(layers);
     const int32_t layer = layer_number(layers.at(row));
     batch_of.push_back(&batches[{request, step, summed ? 0 : seen[{request, step, layer}]++}]);
     record.numbers = {0, layer};
@@ -62,7 +66,7 @@ Family cut_by_layer(const Contents& contents, Family family) {
     return of_layers(slices_of(family));
   if (first.rank() == 3 && family.members.size() == 1) {
     // Beside a plain array, a list of layers may as well label the second axis.
-    const Array* layers = find_column(contents, first, layer_column_names());
+    const Array* layers = find_column(contents, first, ColumnRole::kLayer);
     if (layers != nullptr && (first.by_record || first.shape[1] != first.shape[0]))
       return by_column(contents, first, *layers, slices_of(family));
   }
@@ -71,7 +75,7 @@ Family cut_by_layer(const Contents& contents, Family family) {
     Array field;
     field.name = first.name.substr(0, first.name.rfind('/'));
     field.shape = {std::ssize(family.members)};
-    if (const Array* layers = find_column(contents, field, layer_column_names());
+    if (const Array* layers = find_column(contents, field, ColumnRole::kLayer);
         layers != nullptr && layers->by_record) {
       for (int64_t row = 0; auto& member : family.members) member.numbers = {row++};
       return by_column(contents, field, *layers, std::move(family.members));

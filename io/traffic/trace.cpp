@@ -2,6 +2,8 @@
 #include <numeric>
 
 #include "io/text/words.hpp"
+#include "io/traffic/layers.hpp"
+#include "io/traffic/pollution.hpp"
 #include "io/traffic/recording.hpp"
 
 namespace moecarlo {
@@ -31,8 +33,10 @@ class PickReader {
     ++row_;
     for (const double id : picks) {
       if (!(id >= 0 && id < experts_) || id != static_cast<int>(id)) {
-        refuse("token {}, layer {}: the expert id is {}; ids must be whole numbers from 0 to {}, or -1 for padding",
-               token, layer_number, id, experts_ - 1);
+        refuse(
+            "token {}, layer {}: the expert id is {}; ids must be whole numbers from 0 to {}, and if these are not "
+            "picks, say what they are with traffic_layout",
+            token, layer_number, id, experts_ - 1);
       }
       if (std::exchange(seen_[static_cast<int>(id)], row_) == row_) {
         refuse("token {}, layer {}: expert {} is picked twice; a token's picks must differ", token, layer_number,
@@ -54,36 +58,45 @@ int32_t number_of(const Picks& picks, int64_t layer) {
   return picks.layer_numbers.empty() ? layer_number(static_cast<double>(layer)) : picks.layer_numbers[layer];
 }
 
-struct Survey {
-  std::vector<RecordedLayer> layers;
-  int top_k = 0;
+/// What a layer's picks are at most.
+struct Extent {
+  int picks = 0;
   int highest = 0;
 };
 
-Survey survey(const std::vector<Picks>& requests, const TrafficHints& hints) {
-  Survey found;
-  std::map<int32_t, int> highest;
+/// By layer.
+std::map<int32_t, Extent> survey(const std::vector<Picks>& requests, int experts) {
+  std::map<int32_t, Extent> found;
   for (const Picks& picks : requests) {
-    picks.ids.require_sound();
-    if (picks.ids.shape[2] > kMaxTopK) refuse("{} has more than the {} picks allowed", picks.ids.title(), kMaxTopK);
-    PickReader reader(picks.ids, hints.experts > 0 ? hints.experts : kMaxExperts);
-    std::vector<int*> tops;
-    for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) tops.push_back(&highest[number_of(picks, layer)]);
+    PickReader reader(picks.ids, experts > 0 ? experts : kMaxExperts);
+    std::vector<Extent*> extents;
+    for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) extents.push_back(&found[number_of(picks, layer)]);
     located(picks.ids.name.empty() ? "" : quote(picks.ids.name), [&] {
       for (int64_t token = 0; token < picks.ids.shape[0]; ++token) {
         for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) {
           const auto ids = reader.read_checked(token, layer, number_of(picks, layer));
-          found.top_k = std::max(found.top_k, static_cast<int>(ids.size()));
-          for (const double id : ids) *tops[layer] = std::max(*tops[layer], static_cast<int>(id));
+          Extent& extent = *extents[layer];
+          extent.picks = std::max(extent.picks, static_cast<int>(ids.size()));
+          for (const double id : ids) extent.highest = std::max(extent.highest, static_cast<int>(id));
         }
       }
     });
   }
-  for (const auto& [number, top] : highest) {
-    found.layers.push_back({number, top > 0});
-    found.highest = std::max(found.highest, top);
-  }
   return found;
+}
+
+/// Whether the first token that has picks has one too many, for the id after the model's last.
+bool starts_with_shared_expert(const std::vector<Picks>& requests, const TrafficHints& hints) {
+  for (const Picks& picks : requests) {
+    PickReader reader(picks.ids, hints.experts);
+    for (int64_t row = 0; hints.experts > 0 && row < picks.ids.shape[0] * picks.ids.shape[1]; ++row) {
+      const auto ids = reader.read(row / picks.ids.shape[1], row % picks.ids.shape[1]);
+      if (ids.empty()) continue;
+      return std::ranges::count(ids, hints.experts) == 1 && ids.size() > 1 &&
+             (hints.top_k == 0 || std::ssize(ids) == hints.top_k + 1);
+    }
+  }
+  return false;
 }
 
 /// Copies complete tokens into the compact form.
@@ -163,18 +176,32 @@ class Packer {
 
 }  // namespace
 
-Traffic finish_trace(std::vector<Picks> requests, const TrafficHints& hints, LoadedTraffic& loaded) {
-  const Survey found = survey(requests, hints);
-  std::vector<int32_t> layers;
-  for (const int kept : choose_layers(found.layers, hints, loaded)) layers.push_back(found.layers[kept].number);
-  if (hints.top_k > 0 && hints.top_k != found.top_k) {
-    refuse("its tokens have {} each, but top_k = {}; use the model that it was recorded on, or set top_k = {}",
-           counted(found.top_k, "pick"), hints.top_k, found.top_k);
+Traffic finish_trace(std::vector<Picks> requests, const TrafficHints& hints, LoadedTraffic& loaded,
+                     int& unrecorded) {
+  for (const Picks& picks : requests) {
+    picks.ids.require_sound();
+    if (picks.ids.shape[2] > kMaxTopK) refuse("{} has more than the {} picks allowed", picks.ids.title(), kMaxTopK);
+  }
+  const int shared = starts_with_shared_expert(requests, hints) ? 1 : 0;
+  const std::map<int32_t, Extent> extents = survey(requests, hints.experts + shared);
+  std::vector<RecordedLayer> recorded;
+  for (const auto& [number, extent] : extents) recorded.push_back({number, extent.highest > 0});
+  const ChosenLayers chosen = choose_layers(recorded, hints, loaded);
+  const std::vector<int32_t>& layers = chosen.numbers;
+  unrecorded = chosen.unrecorded;
+  Extent found;
+  for (const int32_t layer : layers)
+    found = {std::max(found.picks, extents.at(layer).picks), std::max(found.highest, extents.at(layer).highest)};
+  if (hints.top_k > 0 && hints.top_k + shared != found.picks) {
+    refuse(
+        "its tokens have {} each, but top_k = {}; use the model that it was recorded on, or set top_k = {}{}",
+        counted(found.picks, "pick"), hints.top_k, found.picks,
+        hints.experts == 0 && found.picks == hints.top_k + 1 ? ", or if one is a shared expert, give experts" : "");
   }
   Traffic traffic;
   traffic.layers = static_cast<int>(layers.size());
-  traffic.top_k = found.top_k;
-  traffic.experts = hints.experts > 0 ? hints.experts : found.highest + 1;
+  traffic.top_k = found.picks;
+  traffic.experts = hints.experts > 0 ? hints.experts + shared : found.highest + 1;
   if (hints.experts == 0)
     loaded.notices.push_back(fmt::format("took experts = {} from the highest id", traffic.experts));
   traffic.counts.resize(layers.size() * traffic.experts);
@@ -192,6 +219,11 @@ Traffic finish_trace(std::vector<Picks> requests, const TrafficHints& hints, Loa
         fmt::format("dropped {}, lacking some layers or picks", counted(packer.incomplete, "incomplete token")));
   }
   loaded.requests = packer.requests;
+  if (shared > 0 && !has_shared_expert(traffic, traffic.top_k - 1)) {
+    refuse("some of its tokens pick expert {}, but not all, as they would a shared expert; ids run from 0 to {}",
+           hints.experts, hints.experts - 1);
+  }
+  if (shared > 0) drop_shared_expert(traffic, loaded);
   return traffic;
 }
 

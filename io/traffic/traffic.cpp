@@ -10,7 +10,9 @@
 #include "io/keys/layer_list.hpp"
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
-#include "io/traffic/recording.hpp"
+#include "io/traffic/folders.hpp"
+#include "io/traffic/layers.hpp"
+#include "io/traffic/pollution.hpp"
 
 namespace moecarlo {
 namespace {
@@ -34,115 +36,80 @@ void take_stated(const Contents& contents, std::initializer_list<std::string_vie
   }
 }
 
-void check_routable(const Traffic& traffic, const LayerNumbers& numbers) {
+/// TensorRT-LLM's meta_info.json gives its slots as num_experts, and its counts are of slots too.
+void take_stated_shape(const Contents& contents, TrafficHints& hints, LoadedTraffic& loaded) {
+  const auto slots = contents.numbers.find("num_experts");
+  const bool is_trtllm = contents.arrays.empty() && slots != contents.numbers.end() &&
+                         contents.numbers.contains("num_experts_per_token");
+  if (is_trtllm && hints.placement.empty()) {
+    if (hints.experts > 0 && slots->second > hints.experts) {
+      refuse(
+          "it counts {} slots for {} experts, so TensorRT-LLM's balancer was on; give that placement with "
+          "traffic_placement",
+          slots->second, hints.experts);
+    }
+    loaded.notices.emplace_back(
+        "if TensorRT-LLM's balancer was on, these are counts of slots, and need traffic_placement");
+  }
+  if (!is_trtllm || hints.placement.empty()) {
+    take_stated(contents,
+                {"num_experts", "n_experts", "n_expert", "n_routed_experts", "num_local_experts",
+                 "num_logical_experts", "e"},
+                "experts", kMaxExperts, hints.experts);
+  }
+  take_stated(
+      contents,
+      {"top_k", "topk", "k", "n_expert_used", "num_experts_per_tok", "num_experts_per_token", "experts_per_token"},
+      "top_k", kMaxTopK, hints.top_k);
+}
+
+void check_routable(const Traffic& traffic, const LoadedTraffic& loaded) {
+  constexpr double kRounding = 1e-6;
+  const LayerNumbers numbers(traffic.layers, loaded.dense_layers);
   for (int layer = 0; layer < traffic.layers && traffic.top_k > 0; ++layer) {
     const auto counts = traffic.counts_of(layer);
     const double tokens = std::accumulate(counts.begin(), counts.end(), 0.0) / traffic.top_k;
     const auto hottest = std::ranges::max_element(counts);
-    if (*hottest > tokens * (1 + 1e-6)) {
-      refuse(
-          "layer {}, expert {}: {} visits from {:.6g} tokens is more than one from each, which no top-{} router "
-          "can give; "
-          "check top_k",
-          numbers.moe[layer], hottest - counts.begin(), *hottest, tokens, traffic.top_k);
+    if (*hottest <= tokens * (1 + kRounding)) continue;
+    std::string cause =
+        hottest == counts.begin() ? "check top_k, and that padding was not counted as expert 0" : "check top_k";
+    for (const Note& warning : loaded.warnings) {
+      if (is_one_of(warning.code, {"one_rank", "padding_as_expert_0", "shared_expert"})) cause = warning.text;
     }
+    refuse(
+        "layer {}, expert {}: {} visits from {:.6g} tokens is more than one from each, which no top-{} router can "
+        "give; {}",
+        numbers.moe[layer], hottest - counts.begin(), *hottest, tokens, traffic.top_k, cause);
   }
 }
 
 }  // namespace
 
-std::vector<int> choose_layers(std::span<const RecordedLayer> recorded, const TrafficHints& hints,
-                               LoadedTraffic& loaded) {
-  std::vector<int> kept;
-  std::vector<int32_t> live;
-  std::vector<int32_t> empty;
-  for (int i = 0; i < std::ssize(recorded); ++i) {
-    (recorded[i].live ? live : empty).push_back(recorded[i].number);
-    if (recorded[i].live) kept.push_back(i);
-  }
-  if (live.empty())
-    refuse("every value in it is zero or padding, so it is empty: nothing was recorded; record it again");
-  if (!empty.empty()) {
-    loaded.notices.push_back(fmt::format("dropped {} with no routing, as dense: {}",
-                                         counted(std::ssize(empty), "layer"), format_layer_list(empty)));
-  }
-  if (hints.layers > 0 && std::ssize(live) > hints.layers) {
-    const LayerNumbers model(hints.layers, hints.dense_layers);
-    const bool by_number =
-        model.total > hints.layers && std::equal(model.moe.begin(), model.moe.end(), live.begin());
-    if (by_number && std::ssize(live) == hints.layers + hints.drafter_layers) {
-      loaded.notices.push_back(fmt::format("dropped the layers from {} on, which are the drafter's", model.total));
-      live.resize(hints.layers);
-      kept.resize(hints.layers);
-    }
-  }
-  if ((hints.layers > 0 && std::ssize(live) != hints.layers) || std::ssize(live) > kMaxLayers) {
-    refuse("it has {} with routing{}, but {}", counted(std::ssize(live), "layer"),
-           empty.empty() ? "" : " (none in " + format_layer_list(empty) + ")",
-           hints.layers > 0 ? fmt::format("layers = {}; use the model that it was recorded on", hints.layers)
-                            : fmt::format("at most {} are allowed", kMaxLayers));
-  }
-  std::vector<int32_t> dense;
-  for (int32_t number = 0; number <= recorded.back().number; ++number) {
-    if (!std::ranges::binary_search(live, number)) dense.push_back(number);
-  }
-  const bool has_gaps =
-      live.back() - live.front() + 1 != std::ssize(live) || (!empty.empty() && empty[0] < live.back());
-  if (!hints.dense_layers.empty() && hints.layers > 0 && has_gaps &&
-      LayerNumbers(hints.layers, hints.dense_layers).moe != live) {
-    refuse("its layers with no routing are {}, but dense_layers = {}", format_layer_list(dense),
-           hints.dense_layers);
-  }
-  loaded.dense_layers = hints.dense_layers.empty() ? format_layer_list(dense) : hints.dense_layers;
-  return kept;
-}
-
 LoadedTraffic understand_traffic(std::vector<std::pair<std::string, Contents>> files, TrafficHints hints) {
-  for (const auto& file : files) {
-    located(file.first, [&] {
-      take_stated(file.second,
-                  {"num_experts", "n_experts", "n_expert", "n_routed_experts", "num_local_experts",
-                   "num_logical_experts", "e"},
-                  "experts", kMaxExperts, hints.experts);
-      take_stated(file.second,
-                  {"top_k", "topk", "k", "n_expert_used", "num_experts_per_tok", "num_experts_per_token",
-                   "experts_per_token"},
-                  "top_k", kMaxTopK, hints.top_k);
-    });
-  }
-  Recording recording;
   LoadedTraffic loaded;
-  for (auto& file : files) {
-    const auto has_rows = [](const Array& array) {
-      return array.rank() > 1 || array.headerless || split_label(array.name);
-    };
-    if (files.size() > 1 && file.second.arrays.size() < 3 && std::ranges::none_of(file.second.arrays, has_rows))
-      continue;
-    for (const std::string& notice : file.second.notices) {
-      if (std::ranges::count(loaded.notices, notice) == 0) loaded.notices.push_back(notice);
-    }
-    const std::string source =
-        located(file.first, [&] { return interpret(std::exchange(file.second, {}), hints, recording); });
-    if (loaded.source.empty())
-      loaded.source = files.size() > 1 ? source + ", and so on in the other files" : source;
-  }
+  for (const auto& file : files) located(file.first, [&] { take_stated_shape(file.second, hints, loaded); });
+  Recording recording = collect_files(std::move(files), hints, loaded);
   if (recording.requests.empty() && recording.counts.empty())
     refuse("it holds no expert counts and no token trace");
   if (!recording.requests.empty() && !recording.counts.empty())
     refuse("it holds both counts and traces; name one file");
-  const auto lacks_layers = [](const Picks& picks) {
-    return picks.ids.shape[1] == 1 && picks.layer_numbers.empty();
-  };
-  if (files.size() > 1 && hints.layers != 1 && recording.requests.size() > 1 &&
-      std::ranges::all_of(recording.requests, lacks_layers)) {
-    refuse(
-        "each of its files holds one layer's picks, and files' names are not read; if they are layers, save them "
-        "in "
-        "one .npz as layer_0, layer_1 and so on, and if they are requests, give layers = 1");
-  }
-  Traffic traffic = recording.requests.empty() ? recording.counts.finish(hints, loaded)
-                                               : finish_trace(std::move(recording.requests), hints, loaded);
-  check_routable(traffic, LayerNumbers(traffic.layers, loaded.dense_layers));
+  if (!recording.requests.empty() && !hints.placement.empty())
+    refuse("it is a trace, and traffic_placement applies only to counts; leave that out");
+  loaded.notices.insert(loaded.notices.end(), recording.notices.begin(), recording.notices.end());
+  if (recording.prompt_rows > 0)
+    loaded.notices.push_back(
+        fmt::format("dropped {} of prompts, which phase = prefill reads", counted(recording.prompt_rows, "token")));
+  if (recording.generated_rows > 0)
+    loaded.notices.push_back(fmt::format("dropped {}, which phase = decode reads",
+                                         counted(recording.generated_rows, "generated token")));
+
+  int unrecorded = 0;
+  Traffic traffic = recording.requests.empty()
+                        ? recording.counts.finish(hints, loaded, unrecorded)
+                        : finish_trace(std::move(recording.requests), hints, loaded, unrecorded);
+  check_pollution(traffic, hints, loaded);
+  add_uniform_layers(traffic, unrecorded);
+  check_routable(traffic, loaded);
   loaded.traffic = std::make_shared<const Traffic>(std::move(traffic));
   return loaded;
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "io/containers/array.hpp"
+#include "io/text/notes.hpp"
 #include "sim/routing/traffic.hpp"
 
 namespace moecarlo {
@@ -16,6 +17,9 @@ struct TrafficHints {
   std::string dense_layers;
   std::string array;
   std::string placement;  ///< the file that maps recorded slots to experts
+  std::string layout;     ///< what the user says that its axes or columns are
+  bool clean = false;     ///< drop what is plainly not traffic
+  bool prefill = false;   ///< of a response, the prompt's rows are wanted and not the generated ones
 
   auto operator<=>(const TrafficHints&) const = default;
 };
@@ -26,6 +30,7 @@ struct LoadedTraffic {
   std::string source;                ///< the arrays that were read
   int64_t requests = 0;              ///< in a trace
   std::vector<std::string> notices;  ///< what was dropped or assumed
+  std::vector<Note> warnings = {};   ///< why it may not be the traffic that was served
 };
 
 /// Reads a count dump or token trace, from a file or a folder, and checks it against the hints.

@@ -15,9 +15,11 @@ namespace {
 /// Whether reading the file again under `wanted` would give what was read under `used`.
 bool serves(const TrafficHints& used, const LoadedTraffic& loaded, const TrafficHints& wanted) {
   const Traffic& traffic = *loaded.traffic;
-  return used == wanted || (used.array == wanted.array && used.placement == wanted.placement &&
-                            wanted.experts == traffic.experts && wanted.top_k == traffic.top_k &&
-                            wanted.layers == traffic.layers && wanted.dense_layers == loaded.dense_layers);
+  return used == wanted ||
+         (used.array == wanted.array && used.placement == wanted.placement && used.layout == wanted.layout &&
+          used.clean == wanted.clean && used.prefill == wanted.prefill && wanted.experts == traffic.experts &&
+          wanted.top_k == traffic.top_k && wanted.layers == traffic.layers &&
+          wanted.dense_layers == loaded.dense_layers);
 }
 
 fs::path model_file(const std::string& name) {
@@ -144,11 +146,13 @@ void Inputs::describe(const std::string& path, const LoadedTraffic& loaded) {
   const std::string name = printable(path);
   for (const std::string& notice : loaded.notices)
     remember(Note::Kind::kNote, "traffic_read", fmt::format("{}: {}", name, notice));
+  for (const Note& warning : loaded.warnings)
+    remember(warning.kind, warning.code, fmt::format("{}: {}", name, warning.text));
   const Traffic& traffic = *loaded.traffic;
   const double visits = std::accumulate(traffic.counts.begin(), traffic.counts.end(), 0.0) /
                         static_cast<double>(traffic.counts.size());
   if (visits < kLeastVisitsPerExpert &&
-      std::ranges::all_of(traffic.counts, [](double n) { return n == std::floor(n); })) {
+      std::ranges::all_of(traffic.counts_of(traffic.layers - 1), [](double n) { return n == std::floor(n); })) {
     remember(
         Note::Kind::kWarning, "small_sample",
         fmt::format("{}: the sample is too small to trust: {:.0f} visits to the mean expert leave its popularity "
@@ -173,7 +177,10 @@ LoadedTraffic Inputs::traffic(const Row& row, Field key) {
                            whole_or_zero(row, "drafter_layers"),
                            row.text("dense_layers"),
                            served ? row.text("traffic_array") : "",
-                           served ? row.text("traffic_placement") : ""};
+                           served ? row.text("traffic_placement") : "",
+                           served ? row.text("traffic_layout") : "",
+                           row["traffic_clean"] == 1,
+                           row.text("phase") == "prefill"};
   for (auto [entry, end] = traffic_.equal_range(path); entry != end; ++entry) {
     if (serves(entry->second.first, entry->second.second, hints)) return entry->second.second;
   }

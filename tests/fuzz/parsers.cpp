@@ -16,7 +16,7 @@ namespace {
 void understand(Contents contents, bool with_model) {
   std::vector<std::pair<std::string, Contents>> files;
   files.emplace_back("", std::move(contents));
-  understand_traffic(std::move(files), with_model ? TrafficHints{8, 2, 2, 1, "0", "", ""} : TrafficHints{});
+  understand_traffic(std::move(files), with_model ? TrafficHints{8, 2, 2, 1, "0", "", "", ""} : TrafficHints{});
 }
 
 void parse(unsigned choice, std::string_view bytes) {

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from harness import CASES, column, contents, refused, row, rows, succeeds
 from pytest import approx
-from writers import safetensors, save_pt
+from writers import csv, safetensors, save_pt
 
 ENGINES = CASES / "engines"
 PLACE = "place --routing lognormal --ep 4 --tokens-per-gpu 32 --steps 20"
@@ -169,6 +169,7 @@ def save_hdf5(path, array):
 
 ARRAY_WRITERS = {
     "p.npy": np.save,
+    "p.csv": lambda path, array: Path(path).write_text(csv(None, array)),
     "p.npz": lambda path, array: np.savez(path, phy2log=array, logcnt=array[:, :8]),
     "p.pt": lambda path, array: save_pt(path, {"physical_to_logical_map": array}),
     "p.safetensors": lambda path, array: Path(path).write_bytes(safetensors({"slots": array})),

@@ -100,6 +100,47 @@ COUNT_FILES = {
     "tensor records": lambda file: save_pt(
         file, [{"step": s, "layer": i, "counts": HALVES[s][i]} for i, s in np.ndindex(3, 2)]
     ),
+    "slots beside their map": jsonl(
+        {"step": s, "expert_load": np.roll(HALVES[s], s, 1).tolist(), "p2l_map": [np.roll(range(16), s).tolist()] * 3}
+        for s in range(2)
+    ),
+    "slot rows beside their map": jsonl(
+        {"layer": i, "hist": line, "p2l": SLOT_MAP[0].tolist()} for i, line in enumerate(by_slot(COUNTS).tolist())
+    ),
+    "records keyed by layer": jsonl({"usage": dict(enumerate(half.tolist()))} for half in HALVES),
+    "records of two kinds": jsonl(
+        record
+        for i, line in enumerate(COUNTS.tolist())
+        for record in ({"kind": "x", "ms": 3}, {"kind": "y", "layer": i, "hist": line})
+    ),
+    "pairs": json.dumps({f"layer_{i}": list(enumerate(line))[::-1] for i, line in enumerate(COUNTS.tolist())}),
+    "pairs in records": jsonl({"layer": i, "top": list(enumerate(line))} for i, line in enumerate(COUNTS.tolist())),
+    "parallel lists": jsonl(
+        {"layer": i, "expert_ids": list(range(16))[::-1], "counts": line[::-1]}
+        for i, line in enumerate(COUNTS.tolist())
+    ),
+    "parallel lists by layer": json.dumps(
+        {
+            f"layer_{i}": {"expert_id": list(range(16))[::-1], "count": line[::-1]}
+            for i, line in enumerate(COUNTS.tolist())
+        }
+    ),
+    "a row for each visit": csv(["layer", "expert", "weight"], [[i, e, 0.5] for (_, i, _), e in np.ndenumerate(TRACE)]),
+    "a file for each layer and rank": {f"rank{s}_layer{i}.npy": npy(HALVES[s][i]) for i, s in np.ndindex(3, 2)},
+    "a series for each layer": {f"layer_{i}.npy": npy(np.array(HALVES)[:, i]) for i in range(3)},
+    "counts beside shares": csv(
+        ["layer", "expert", "frequency", "total", "hits"],
+        [[i, e, n / 600, 600, n] for (i, e), n in np.ndenumerate(COUNTS)],
+    ),
+    "pivot with margins": pd.DataFrame([[*at, n] for at, n in np.ndenumerate(COUNTS)], columns=["layer", "expert", "n"])
+    .pivot_table("n", "layer", "expert", "sum", margins=True)
+    .to_csv(),
+    "totals with no label": csv(None, [[*line, sum(line)] for line in [*COUNTS, COUNTS.sum(0)]]),
+    "index with no header": csv(None, [[i, *line] for i, line in enumerate(COUNTS)]),
+    "expert by layer": npy(COUNTS.T),
+    "experts out of order": csv(
+        ["expert", "layer_0", "layer_1", "layer_2"], [[e, *COUNTS[:, e]] for e in range(16)][::-1]
+    ),
     "wide": CLEAN,
     "no header": csv(None, COUNTS),
     "savetxt": lambda file: np.savetxt(file, COUNTS),
@@ -145,6 +186,16 @@ TRACE_FILES = {
     ),
     "json by layer": json.dumps({layer: TRACE[:, layer].tolist() for layer in range(3)}),
     "csv": "# n_expert=16\n" + csv(["expert", "weight", "layer", "token"], VISITS),
+    "a file for each layer": {f"model.layers.{i}.npy": npy(TRACE[:, i]) for i in range(3)},
+    "a table for each layer": {
+        f"layer{i}.csv": csv(["token", "expert"], [[t, e] for (t, _), e in np.ndenumerate(TRACE[:, i])])
+        for i in range(3)
+    },
+    "no token numbers": jsonl({"layer": i, "topk_ids": TRACE[t, i].tolist()} for t, i in np.ndindex(300, 3)),
+    "visits whose tokens restart": csv(["expert", "weight", "layer", "token"], [[*v[:3], v[3] % 110] for v in VISITS]),
+    "pandas' arrays in cells": pd.DataFrame(
+        [{"token": t, "layer": i, "ids": TRACE[t, i]} for t, i in np.ndindex(300, 3)]
+    ).to_csv(),
     "csv of picks": csv(["pos", "layer", "e0", "e1"], [[t, i, *TRACE[t, i]] for t, i in np.ndindex(300, 3)]),
 }
 PARTS = [DENSE_TRACE[:120], DENSE_TRACE[120:]]
@@ -244,9 +295,9 @@ def test_counts_of_slots_need_their_placement():
     assert_popularity("--traffic-placement p.yaml")
 
 
-def test_a_file_for_each_layer_is_not_taken_for_requests():
-    save({f"layer_{i}.npy": npy(TRACE[:, i]) for i in range(3)})
-    refused(f"{RUN} --top-k 2", "one .npz", "layers = 1")
+def test_files_of_one_layer_are_layers_or_requests_only_where_that_is_said():
+    save({f"part_{i}.npy": npy(TRACE[:, i]) for i in range(3)})
+    refused(f"{RUN} --top-k 2", "layer_0", "layers = 1")
     assert rows("inspect t --top-k 2 --layers 1")[0]["requests"] == 3
 
 
