@@ -90,13 +90,19 @@ struct Group {
   }
 };
 
+/// A number is written the shortest way, since a heading such as 3.0 means 3.
+std::string plain_heading(std::string_view heading) {
+  const auto number = parse_number(heading);
+  return number ? fmt::format("{}", *number) : plain_name(heading);
+}
+
 /// `table` is at its first row. Without a header, all columns are one matrix, but for a first column of text.
 std::vector<Group> group_columns(const CsvReader& table) {
   std::vector<Group> groups;
   std::map<std::pair<std::string, bool>, size_t> index;
   for (size_t column = 0; column < table.columns(); ++column) {
     const bool row_names = column == 0 && !table.number(0);
-    const std::string heading = !table.header().empty() ? plain_name(table.header()[column])
+    const std::string heading = !table.header().empty() ? plain_heading(table.header()[column])
                                 : row_names             ? ""
                                                         : std::to_string(column);
     const auto label = heading.starts_with("unnamed") ? std::nullopt : split_label(heading);

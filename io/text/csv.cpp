@@ -4,6 +4,8 @@
 
 #include <map>
 
+#include <cmath>
+
 #include "io/text/words.hpp"
 #include "sim/error.hpp"
 
@@ -32,12 +34,13 @@ bool is_numbered_header(std::span<const std::string_view> cells) {
     headings = headings.first(headings.size() - 1);
   if (headings.size() < (has_corner ? 2 : kLeastWithoutCorner)) return false;
   std::vector<int64_t> numbers;
+  std::vector<std::string> texts;
   for (const std::string_view cell : headings) {
-    const auto label = split_label(cell);
-    if (!label || !label->first.empty()) return false;
-    numbers.push_back(label->second);
+    const double number = parse_number(cell).value_or(-1);
+    if (!(number >= 0 && number <= kMaxColumns) || number != std::floor(number)) return false;
+    texts.push_back(std::to_string(numbers.emplace_back(static_cast<int64_t>(number))));
   }
-  if (!std::ranges::is_sorted(numbers) && !std::ranges::is_sorted(headings)) return false;
+  if (!std::ranges::is_sorted(numbers) && !std::ranges::is_sorted(texts)) return false;
   std::ranges::sort(numbers);
   if (std::ranges::adjacent_find(numbers) != numbers.end()) return false;
   if (numbers.front() == 0 && numbers.back() + 1 == std::ssize(numbers)) return true;

@@ -39,8 +39,10 @@ class PickReader {
             token, layer_number, id, experts_ - 1);
       }
       if (std::exchange(seen_[static_cast<int>(id)], row_) == row_) {
-        refuse("token {}, layer {}: expert {} is picked twice; a token's picks must differ", token, layer_number,
-               id);
+        refuse(
+            "token {}, layer {}: expert {} is picked twice; a token's picks must differ, and if these are not "
+            "picks, say what they are with traffic_layout",
+            token, layer_number, id);
       }
     }
     return picks;

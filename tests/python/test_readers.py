@@ -141,6 +141,7 @@ COUNT_FILES = {
     "experts out of order": csv(
         ["expert", "layer_0", "layer_1", "layer_2"], [[e, *COUNTS[:, e]] for e in range(16)][::-1]
     ),
+    "headings with points": csv(["layer", *np.arange(16.0)], [[i, *line] for i, line in enumerate(COUNTS)]),
     "wide": CLEAN,
     "no header": csv(None, COUNTS),
     "savetxt": lambda file: np.savetxt(file, COUNTS),
