@@ -1,5 +1,4 @@
 #include <cmath>
-#include <ranges>
 #include <unordered_map>
 
 #include "io/containers/containers.hpp"
@@ -83,8 +82,9 @@ struct Group {
     if (std::ssize(summary_rows) == rows)
       array.problem = fmt::format("the column {} holds no numbers", quote(name));
     if (columns.size() > 1) {
-      const auto numbers = std::views::keys(columns);
-      array.labels = std::make_shared<std::vector<int64_t>>(numbers.begin(), numbers.end());
+      std::vector<int64_t> numbers(columns.size());
+      std::ranges::transform(columns, numbers.begin(), [](const auto& column) { return column.first; });
+      array.labels = std::make_shared<std::vector<int64_t>>(std::move(numbers));
     }
     return array;
   }

@@ -30,10 +30,8 @@ struct LayerList {
     if (layer >= size()) return "";
     if (entries->is_string()) return plain_name(entries->get_ref<const std::string&>().substr(layer, 1));
     const Json& entry = (*entries)[layer];
-    return entry.is_string()              ? word_of(entry)
-           : entry == true || entry == 1  ? "1"
-           : entry == false || entry == 0 ? "0"
-                                          : dump(entry);
+    if (entry.is_boolean()) return entry.get<bool>() ? "1" : "0";
+    return entry.is_string() ? word_of(entry) : entry == 1 ? "1" : entry == 0 ? "0" : dump(entry);
   }
   void doubt(const Config& config, size_t layer) const {
     config.doubt(layer < size()

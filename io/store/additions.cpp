@@ -26,7 +26,7 @@ class AdditionSearch {
 
   void expect_attributes(hid_t object, const std::string& path, const std::vector<std::string>& ours) {
     for (const std::string& name : h5::attribute_names(object)) {
-      if (found.empty() && std::ranges::count(ours, name) == 0) found = path + "/@" + name;
+      if (found.empty() && std::ranges::count(ours, name) == 0) found = fmt::format("{}/@{}", path, name);
     }
   }
 

@@ -86,7 +86,7 @@ ChosenLayers choose_layers(std::span<const RecordedLayer> recorded, const Traffi
     refuse("every value in it is zero or padding, so it is empty: nothing was recorded; record it again");
   const auto matched =
       hints.layers > 0 ? match_by_number(live, !recorded.front().live, hints, loaded) : std::nullopt;
-  const ChosenLayers chosen = matched.value_or(ChosenLayers{live, 0});
+  ChosenLayers chosen = matched.value_or(ChosenLayers{live, 0});
   if (chosen.unrecorded > 0) std::erase_if(empty, [&](int32_t number) { return number < chosen.unrecorded; });
   if (!empty.empty()) {
     loaded.notices.push_back(fmt::format("dropped {} with no routing, as dense: {}",

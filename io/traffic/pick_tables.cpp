@@ -14,7 +14,7 @@ struct TokenKey {
   double step = 0;
   double token = 0;
 
-  auto operator<=>(const TokenKey&) const = default;
+  auto operator<=>(const TokenKey&) const = default;  // NOLINT(modernize-use-nullptr): Clang 14 misreads it
 };
 
 TokenKey key_of_row(const TrafficTable& table, int64_t row) {

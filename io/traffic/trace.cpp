@@ -187,6 +187,7 @@ Traffic finish_trace(std::vector<Picks> requests, const TrafficHints& hints, Loa
   const int shared = starts_with_shared_expert(requests, hints) ? 1 : 0;
   const std::map<int32_t, Extent> extents = survey(requests, hints.experts + shared);
   std::vector<RecordedLayer> recorded;
+  recorded.reserve(extents.size());
   for (const auto& [number, extent] : extents) recorded.push_back({number, extent.highest > 0});
   const ChosenLayers chosen = choose_layers(recorded, hints, loaded);
   const std::vector<int32_t>& layers = chosen.numbers;
