@@ -29,8 +29,8 @@ set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Compiles the sources of each folder as one unit, since most of a build's time goes to reading headers.
 function(moecarlo_unify target)
   get_target_property(sources ${target} SOURCES)
-  # Highway includes this one again for each instruction set, and a main.cpp is slow enough to have a core of its own.
-  list(FILTER sources EXCLUDE REGEX "/(kernels|main)\\.cpp$")
+  # Highway includes these again for each instruction set, and a main.cpp is slow enough to have a core of its own.
+  list(FILTER sources EXCLUDE REGEX "(/simd/.*kernels|/main)\\.cpp$")
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME folder)

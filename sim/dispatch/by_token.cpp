@@ -1,5 +1,7 @@
 #include "sim/dispatch/by_token.hpp"
 
+#include "sim/simd/kernels.hpp"
+
 namespace moecarlo {
 
 TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const Layout& layout, StreamKey deal)
@@ -25,9 +27,11 @@ int32_t TokenDispatcher::row_for(int expert, int gpu, int token) const {
   return layout_->first_row(expert) + static_cast<int32_t>(rule_->turn(gpu, token) % copies);
 }
 
-void TokenDispatcher::add(int gpu, std::span<const Counts> counts, Counts* rows) const {
-  for (int expert = 0; expert < layout_->experts(); ++expert)
-    add_row(rows[row_for(expert, gpu, 0)], counts[expert]);
+void TokenDispatcher::add(int gpu, std::span<const Counts> counts, int first, int lanes, Counts* rows) const {
+  for (int expert = 0; expert < layout_->experts(); ++expert) {
+    Counts& row = rows[row_for(expert, gpu, 0)];
+    for (int lane = 0; lane < lanes; ++lane) row[first + lane] += counts[expert][lane];
+  }
 }
 
 void TokenDispatcher::add(const TokenRun& run, int top_k, std::span<int32_t> visits) const {

@@ -15,9 +15,12 @@ class TokenDispatcher {
   /// The row that a token's visit to an expert goes to.
   [[nodiscard]] int32_t row_for(int expert, int gpu, int token) const;
 
+  [[nodiscard]] const DispatchRule& rule() const { return *rule_; }
+  [[nodiscard]] const Layout& layout() const { return *layout_; }
+
   void add(const TokenRun& run, int top_k, std::span<int32_t> visits) const;
-  /// Adds one GPU's visits to each expert, under a rule by source.
-  void add(int gpu, std::span<const Counts> counts, Counts* rows) const;
+  /// Adds one GPU's visits to each expert, under a rule by source, to the lanes from `first` on.
+  void add(int gpu, std::span<const Counts> counts, int first, int lanes, Counts* rows) const;
   /// Sends the waiting visits to their copies.
   void finish(LaneStreams& streams, Counts* rows) const;
 

@@ -146,19 +146,4 @@ void expect_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_
   }
 }
 
-void add_randomly(LaneStreams& streams, Counts visits, double typical_visits, std::span<Counts> copies) {
-  static const Chance even(1, 1);
-  for (int left = static_cast<int>(copies.size()); left > 1; --left) {
-    Counts drawn;
-    draw_binomials(streams, visits, left == 2 ? even : Chance(1, left - 1), typical_visits, drawn);
-    Counts& copy = copies[copies.size() - left];
-    for (int lane = 0; lane < streams.width; ++lane) {
-      copy[lane] += drawn[lane];
-      visits[lane] -= drawn[lane];
-    }
-    typical_visits -= typical_visits / left;
-  }
-  for (int lane = 0; lane < streams.width; ++lane) copies.back()[lane] += visits[lane];
-}
-
 }  // namespace moecarlo

@@ -55,9 +55,6 @@ struct Shares {
 void expect_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_per_gpu,
                    std::span<const int32_t> slots, Shares& shares);
 
-/// Sends each of `visits` to one of the `copies` at random, and adds it there.
-void add_randomly(LaneStreams& streams, Counts visits, double typical_visits, std::span<Counts> copies);
-
 /// The integer split with the lowest peak GPU load.
 void split_optimally(const Layout& layout, LaneStreams& streams, Counts* rows);
 

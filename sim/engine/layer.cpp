@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "sim/samplers/costs.hpp"
 #include "sim/simd/kernels.hpp"
 
 namespace moecarlo {
@@ -23,8 +24,25 @@ Layer::Layer(const Scenario& scenario, int stage, int layer)
 void Layer::adopt(int64_t number) {
   plan_ = &planner_.plan(number);
   plan_number_ = number;
-  if (scenario_->dispatch->by_origin())
-    by_token_.emplace(*scenario_->dispatch, plan_->layout, deal_key_.then(number));
+  if (scenario_->detail(*stage_) == Detail::kCounts) return;
+  by_token_.emplace(*scenario_->dispatch, plan_->layout, deal_key_.then(number));
+  choose_classes();
+}
+
+/// The choice rests on the keys and the plan alone, since the two ways use random numbers differently.
+void Layer::choose_classes() {
+  by_class_.reset();
+  const Weights* weights = traffic_.base_weights();
+  const bool asked = scenario_->sampler != nullptr && scenario_->sampler->make == count_sampler;
+  if (weights == nullptr || (scenario_->sampler != nullptr && !asked)) return;
+  const double steps = scenario_->steps_of_plan(*stage_);
+  const double by_tokens = token_step_ns(weights->router, traffic_.demand(), traffic_.drifts());
+  const double to_make = class_setup_ns(weights->router, traffic_.demand()) / steps;
+  if (!asked && by_tokens < to_make + least_count_step_ns(weights->router)) return;
+  by_class_ = ClassSampler::make(*weights, traffic_.demand(), *by_token_, traffic_.drifts());
+  if (!asked && by_class_ &&
+      by_tokens < by_class_->effort() * kNsPerVectorBinomial / std::min<double>(steps, kLanes))
+    by_class_.reset();
 }
 
 void Layer::describe_plan(size_t index, StageSamples& samples) const {
@@ -54,60 +72,68 @@ void Layer::sample(const Block& block, StageSamples& samples) {
   }
   std::array<int64_t, kLanes> steps{};
   for (int lane = 0; lane < block.steps; ++lane) steps[lane] = (block.first_step + lane) * scenario_->stride;
-  const auto conditions = [&](int lane) {
-    return std::pair(plan_number(*scenario_, *stage_, block.first_step + lane), traffic_.epoch(steps[lane]));
-  };
+  const auto plan_of = [&](int lane) { return plan_number(*scenario_, *stage_, block.first_step + lane); };
+  // Experts' counts do not depend on the plan, so the whole block's are drawn at once.
+  const bool has_counts = !by_token_ && stage_->routing->source != Source::kEven;
+  const bool one_plan = plan_of(0) == plan_of(block.steps - 1);
+  std::vector<Counts> all_counts;
+  if (has_counts && !one_plan)
+    traffic_.draw_counts(traffic_.key(), std::span(steps).first(block.steps), all_counts);
   for (int first = 0, count = 0; first < block.steps; first += count) {
     count = block.steps - first;
-    while (conditions(first + count - 1) != conditions(first)) --count;
-    if (conditions(first).first != plan_number_) {
-      adopt(conditions(first).first);
+    while (plan_of(first + count - 1) != plan_of(first)) --count;
+    if (plan_of(first) != plan_number_) {
+      adopt(plan_of(first));
       describe_plan(plans++, samples);
     }
-    const auto slot_rows = draw_slots(std::span(steps).subspan(first, count), rows);
+    const auto own_steps = std::span(steps).subspan(first, count);
+    if (has_counts && one_plan) traffic_.draw_counts(traffic_.key(), own_steps, rows);
+    if (has_counts && !one_plan) {
+      clear_rows(rows, stage_->router.experts);
+      for (int expert = 0; expert < stage_->router.experts; ++expert)
+        std::copy_n(&all_counts[expert][first], count, rows[expert].begin());
+    }
+    const auto slot_rows = find_slots(own_steps, rows);
     tally(rows, slot_rows, first, count, samples);
   }
 }
 
-std::span<const int32_t> Layer::draw_slots(std::span<const int64_t> steps, std::vector<Counts>& rows) {
+std::span<const int32_t> Layer::find_slots(std::span<const int64_t> steps, std::vector<Counts>& rows) {
   const Layout& layout = plan_->layout;
-  const int slots = layout.cluster.slots;
   if (std::ssize(rows) < layout.rows()) rows.resize(layout.rows());
-
   if (stage_->routing->source == Source::kEven) {
     const int visits = stage_->even_visits(stage_->batches[layer_]);
     const int size = layout.cluster.slots_per_gpu();
-    for (int slot = 0; slot < slots; ++slot) rows[slot].fill(visits / size + (slot % size < visits % size ? 1 : 0));
-    return own_rows_;
+    for (int slot = 0; slot < layout.cluster.slots; ++slot)
+      rows[slot].fill(visits / size + (slot % size < visits % size ? 1 : 0));
   }
-  const Sampler& sampler = traffic_.sampler_at(steps.front());
-  if (stage_->routing->source == Source::kSlots) {
-    sampler.draw_counts(traffic_.key(), steps, rows);
-    return own_rows_;
-  }
+  if (stage_->routing->is_forced()) return own_rows_;
   LaneStreams streams(dispatch_key_, steps);
   if (by_token_) {
-    draw_by_origin(sampler, steps, rows);
+    draw_by_origin(steps, rows);
     by_token_->finish(streams, rows.data());
-  } else {
-    sampler.draw_counts(traffic_.key(), steps, rows);
+  } else if (scenario_->dispatches(*stage_)) {
     scenario_->dispatch->split(layout, streams, rows.data());
   }
   return layout.slot_rows;
 }
 
-void Layer::draw_by_origin(const Sampler& sampler, std::span<const int64_t> steps,
-                           std::vector<Counts>& rows) const {
+void Layer::draw_by_origin(std::span<const int64_t> steps, std::vector<Counts>& rows) {
   const int count = plan_->layout.rows();
-  std::fill_n(rows.begin(), count, Counts{});
-  const auto add_gpu = [&](int gpu, std::span<const Counts> counts) { by_token_->add(gpu, counts, rows.data()); };
-  if (sampler.draw_by_source(traffic_.key(), steps, add_gpu)) return;
+  clear_rows(rows, count);
+  if (by_class_) return by_class_->draw(traffic_.weights_at(steps), traffic_.key(), steps, rows.data());
   std::vector<int32_t> visits(count);
-  for (size_t lane = 0; lane < steps.size(); ++lane) {
-    sampler.draw_tokens(traffic_.key(), steps[lane],
-                        [&](const TokenRun& run) { by_token_->add(run, stage_->router.top_k, visits); });
-    for (int row = 0; row < count; ++row) rows[row][lane] = std::exchange(visits[row], 0);
-  }
+  traffic_.for_each_sampler(steps, [&](const Sampler& sampler, int first, int lanes) {
+    const auto add_gpu = [&](int gpu, std::span<const Counts> counts) {
+      by_token_->add(gpu, counts, first, lanes, rows.data());
+    };
+    if (sampler.draw_by_source(traffic_.key(), steps.subspan(first, lanes), add_gpu)) return;
+    for (int lane = first; lane < first + lanes; ++lane) {
+      sampler.draw_tokens(traffic_.key(), steps[lane],
+                          [&](const TokenRun& run) { by_token_->add(run, stage_->router.top_k, visits); });
+      for (int row = 0; row < count; ++row) rows[row][lane] = std::exchange(visits[row], 0);
+    }
+  });
 }
 
 void Layer::tally(const std::vector<Counts>& rows, std::span<const int32_t> slot_rows, int first, int count,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "sim/dispatch/by_class.hpp"
 #include "sim/engine/block.hpp"
 #include "sim/engine/planner.hpp"
 
@@ -23,9 +24,11 @@ class Layer {
   void adopt(int64_t number);
   void describe_plan(size_t index, StageSamples& samples) const;
   void describe_popularity(StageSamples& samples) const;
-  /// Returns the row that holds each slot's visits.
-  std::span<const int32_t> draw_slots(std::span<const int64_t> steps, std::vector<Counts>& rows);
-  void draw_by_origin(const Sampler& sampler, std::span<const int64_t> steps, std::vector<Counts>& rows) const;
+  /// From the experts' counts in `rows`, unless the rule goes by origin. Returns the row that holds each slot's
+  /// visits.
+  std::span<const int32_t> find_slots(std::span<const int64_t> steps, std::vector<Counts>& rows);
+  void draw_by_origin(std::span<const int64_t> steps, std::vector<Counts>& rows);
+  void choose_classes();
   void tally(const std::vector<Counts>& rows, std::span<const int32_t> slot_rows, int first, int count,
              StageSamples& samples) const;
 
@@ -39,7 +42,8 @@ class Layer {
   const Plan* plan_ = nullptr;
   int64_t plan_number_ = -1;
   std::optional<TokenDispatcher> by_token_;
-  std::vector<int32_t> own_rows_;  ///< 0, 1, ...: for when each slot has the row of its own number
+  std::optional<ClassSampler> by_class_;  ///< where that is faster than tokens
+  std::vector<int32_t> own_rows_;         ///< 0, 1, ...: for when each slot has the row of its own number
 };
 
 /// The number of the plan in force at a scored step.

@@ -1,6 +1,7 @@
 #include "sim/engine/layer_traffic.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "sim/error.hpp"
 #include "sim/memo.hpp"
@@ -26,26 +27,28 @@ LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, Detai
                .then(static_cast<int64_t>(place_.value))),
       router_(stage_->routing->source == Source::kSlots ? slot_router(*stage_) : stage_->choices().simplified()),
       demand_{stage_->cluster.gpus, stage_->batches[layer], scenario.request_correlation},
-      kind_(scenario.sampler != nullptr ? scenario.sampler : &automatic_sampler(router_, demand_, needed)) {
+      kind_(&choose_sampler(scenario.sampler, router_, demand_, needed)) {
   const bool served = recorded == nullptr;
   if (served && stage_->routing->needs_traffic()) recorded = stage_->traffic.get();
   if (served && stage_->routing->source == Source::kReplay) {
     routing_ = std::make_shared<Routing>(Routing{capped_popularity(recorded->counts_of(layer), router_.top_k), {}});
     key_ = StreamKey::of(scenario.seed, Purpose::kReplay);
+    kind_ = nullptr;
     sampler_ = replay_sampler(*recorded, layer, demand_, scenario.window);
   } else {
     routing_ = find_routing(recorded);
     if (served && scenario.drifts(*stage_)) {
-      drift_.emplace(StreamKey::of(scenario.seed, Purpose::kDrift).then(static_cast<int64_t>(place_.value)),
-                     router_.experts, scenario.drift_steps);
-    } else if (stage_->routing->source != Source::kEven) {
-      sampler_ = kind_->make(routing_->weights, demand_);
+      drift_.emplace(*routing_,
+                     StreamKey::of(scenario.seed, Purpose::kDrift).then(static_cast<int64_t>(place_.value)),
+                     scenario.drift, scenario.drift_steps);
+      if (scenario.sampler == nullptr || scenario.sampler->make == count_sampler)
+        by_lane_.emplace(routing_->weights, demand_, true);
     }
   }
   loads_ = recorded != nullptr ? recorded->counts_of(layer) : routing_->popularity;
 }
 
-std::shared_ptr<const LayerTraffic::Routing> LayerTraffic::find_routing(const Traffic* recorded) const {
+std::shared_ptr<const Routing> LayerTraffic::find_routing(const Traffic* recorded) const {
   static Memo<Routing> fitted(size_t{4} << 20U);
   const size_t bytes = 24 * router_.experts + 256;
   StreamKey key =
@@ -75,7 +78,7 @@ std::shared_ptr<const LayerTraffic::Routing> LayerTraffic::find_routing(const Tr
       key, [&] { return synthesise(draws); }, bytes);
 }
 
-LayerTraffic::Routing LayerTraffic::synthesise(StreamKey key) const {
+Routing LayerTraffic::synthesise(StreamKey key) const {
   constexpr int kDraws = 1000;
   Stream stream(key);
   for (int attempt = 0; attempt < kDraws; ++attempt) {
@@ -91,28 +94,86 @@ LayerTraffic::Routing LayerTraffic::synthesise(StreamKey key) const {
       scenario_->skew, kDraws, router_.groups_kept, router_.groups);
 }
 
-std::vector<double> LayerTraffic::drifted(int64_t step, double deviation) {
-  std::vector<double> loads = routing_->popularity;
-  const auto& paths = drift_->at(drift_block(step));
-  for (size_t expert = 0; expert < loads.size(); ++expert) loads[expert] *= std::exp(deviation * paths[expert]);
-  return capped_popularity(loads, router_.top_k);
-}
-
 std::vector<double> LayerTraffic::popularity_at(int64_t step) {
-  return drift_ ? drifted(step, scenario_->drift) : routing_->popularity;
+  return drift_ ? drift_->popularity_at(step) : routing_->popularity;
 }
 
-const Sampler& LayerTraffic::sampler_at(int64_t step) {
-  constexpr int kHalvings = 6;
-  if (sampler_ && sampler_epoch_ == epoch(step)) return *sampler_;
-  // Drift can lead where the group limit forbids. That block's drift is then halved until it is allowed.
-  std::optional<Weights> weights;
-  for (int halvings = 0; !weights && halvings < kHalvings; ++halvings) {
-    weights = fit_weights(router_, drifted(step, std::ldexp(scenario_->drift, -halvings)));
-  }
-  sampler_ = kind_->make(weights ? *weights : routing_->weights, demand_);
-  sampler_epoch_ = epoch(step);
+const Sampler& LayerTraffic::steady_sampler() {
+  std::call_once(sampler_made_, [&] {
+    if (!sampler_) sampler_ = kind_->make(routing_->weights, demand_);
+  });
   return *sampler_;
+}
+
+const LaneWeights* LayerTraffic::weights_at(std::span<const int64_t> steps) {
+  return drift_ ? &drift_->weights_at(steps) : nullptr;
+}
+
+void LayerTraffic::for_each_sampler(std::span<const int64_t> steps,
+                                    const std::function<void(const Sampler&, int, int)>& use) {
+  const int lanes = static_cast<int>(steps.size());
+  if (!drift_) return use(steady_sampler(), 0, lanes);
+  const LaneWeights& weights = drift_->weights_at(steps);
+  for (int first = 0, end = 0; first < lanes; first = end) {
+    while (end < lanes && drift_block(steps[end]) == drift_block(steps[first])) ++end;
+    use(*kind_->make(weights_of_lane(router_, weights, first), demand_), first, end - first);
+  }
+}
+
+void LayerTraffic::draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows,
+                               std::optional<int64_t> frozen_at) {
+  if (!drift_) return steady_sampler().draw_counts(key, steps, rows);
+  const std::vector<int64_t> frozen(steps.size(), frozen_at.value_or(0));
+  const std::span<const int64_t> weighed = frozen_at ? frozen : steps;
+  if (by_lane_) return by_lane_->draw_with(weights_at(weighed), key, steps, filled_with(1), 1, rows);
+  clear_rows(rows, router_.experts);
+  std::vector<Counts> part;
+  for_each_sampler(weighed, [&](const Sampler& sampler, int first, int count) {
+    sampler.draw_counts(key, steps.subspan(first, count), part);
+    for (int expert = 0; expert < router_.experts; ++expert)
+      std::copy_n(part[expert].begin(), count, &rows[expert][first]);
+  });
+}
+
+void LayerTraffic::draw_window(int64_t first, int64_t steps, bool summed,
+                               const std::function<void(std::span<const Counts>, std::span<const int64_t>)>& use) {
+  // Fewer blocks of drift than this would leave most lanes idle, if each had one.
+  constexpr int64_t kLeastBlocksForLanes = 32;
+  thread_local std::vector<Counts> rows;
+  const int64_t end = first + steps;
+  // Steps of one popularity sum to one step of as many times the requests.
+  const bool sums = summed && by_lane_ && int64_t{demand_.tokens()} * kDriftBlock <= kMostTokensInDraw;
+  const int64_t spacing = sums || (by_lane_ && steps >= kLeastBlocksForLanes * kDriftBlock) ? kDriftBlock : 1;
+  std::vector<int64_t> lanes;
+  std::vector<int64_t> numbers;
+  for (int64_t next = first - (spacing > 1 ? (first % kDriftBlock + kDriftBlock) % kDriftBlock : 0); next < end;) {
+    lanes.clear();
+    for (; lanes.size() < kLanes && next < end; next += spacing) lanes.push_back(next);
+    const auto show = [&](int64_t least) {
+      numbers.resize(lanes.size());
+      std::ranges::transform(lanes, numbers.begin(), [&](int64_t step) { return std::max(step - first, least); });
+      use(rows, numbers);
+    };
+    if (spacing == 1) {
+      draw_counts(key_, lanes, rows);
+      show(0);
+    } else if (sums) {
+      Counts repeats{};
+      for (size_t lane = 0; lane < lanes.size(); ++lane)
+        repeats[lane] =
+            static_cast<int32_t>(std::min(end, lanes[lane] + kDriftBlock) - std::max(first, lanes[lane]));
+      by_lane_->draw_with(weights_at(lanes), key_.then(static_cast<int64_t>(Purpose::kPlanning)).then(first), lanes,
+                          repeats, kDriftBlock, rows);
+      show(0);
+    } else {
+      const LaneWeights* weights = weights_at(lanes);
+      for (int turn = 0; turn < kDriftBlock; ++turn) {
+        by_lane_->draw_with(weights, key_, lanes, filled_with(1), 1, rows);
+        show(-1);
+        for (int64_t& step : lanes) ++step;
+      }
+    }
+  }
 }
 
 }  // namespace moecarlo

@@ -15,26 +15,33 @@ const Plan& Planner::plan(int64_t number) {
   return *plan_;
 }
 
-/// Adds up `steps` steps from `first`. With `frozen_at`, they all have the popularity of that step.
-void Planner::observe(LayerTraffic& traffic, StreamKey key, int64_t first, int64_t steps,
-                      std::optional<int64_t> frozen_at, View& view) const {
+/// Adds up the steps before `now`, or with no window, trial steps with the popularity of `now`.
+void Planner::observe(LayerTraffic& traffic, int64_t number, View& view) const {
   const int experts = stage_->router.experts;
+  const int64_t now = number * scenario_->interval;
+  const int64_t steps = scenario_->window > 0 ? scenario_->window : kTrialSteps;
   view.loads.assign(experts, 0);
   if (stage_->placement->needs_steps) view.step_loads.resize(experts * steps);
-  thread_local std::vector<Counts> rows;
-  std::vector<int64_t> lanes;
-  for (int64_t done = 0; done < steps; done += std::ssize(lanes)) {
-    lanes.assign(1, first + done);
-    while (lanes.size() < kLanes && lanes.back() + 1 < first + steps &&
-           (frozen_at || traffic.epoch(lanes.back() + 1) == traffic.epoch(lanes.front()))) {
-      lanes.push_back(lanes.back() + 1);
-    }
-    traffic.sampler_at(frozen_at.value_or(lanes.front())).draw_counts(key, lanes, rows);
+  const auto add = [&](std::span<const Counts> rows, std::span<const int64_t> lanes) {
+    const auto first = static_cast<size_t>(std::ranges::lower_bound(lanes, 0) - lanes.begin());
+    const auto end = static_cast<size_t>(std::ranges::lower_bound(lanes, steps) - lanes.begin());
     for (int expert = 0; expert < experts; ++expert) {
-      const auto counts = std::span(rows[expert]).first(lanes.size());
+      const auto counts = std::span(rows[expert]).subspan(first, end - first);
       view.loads[expert] += static_cast<double>(std::accumulate(counts.begin(), counts.end(), int64_t{0}));
-      if (!view.step_loads.empty()) std::ranges::copy(counts, &view.step_loads[expert * steps + done]);
+      // The order of the steps is of no account.
+      if (!view.step_loads.empty())
+        std::ranges::copy(counts, view.step_loads.begin() + expert * steps + view.steps);
     }
+    view.steps += static_cast<int64_t>(end - first);
+  };
+  if (scenario_->window > 0) return traffic.draw_window(now - steps, steps, !stage_->placement->needs_steps, add);
+  const StreamKey key = traffic.key().then(static_cast<int64_t>(Purpose::kPlanning)).then(number);
+  thread_local std::vector<Counts> rows;
+  for (int64_t done = 0; done < steps; done += kLanes) {
+    std::vector<int64_t> lanes(std::min<int64_t>(kLanes, steps - done));
+    std::iota(lanes.begin(), lanes.end(), done);
+    traffic.draw_counts(key, lanes, rows, now);
+    add(rows, lanes);
   }
 }
 
@@ -65,13 +72,7 @@ Planner::View Planner::look(int64_t number) {
   } else if (scenario_->dispatch->by_origin() && !counted_) {
     counted_.emplace(*scenario_, stage_index_, layer_, Detail::kCounts);
   }
-  LayerTraffic& traffic = special ? *special : counted_ ? *counted_ : *served_;
-  if (scenario_->window > 0) {
-    observe(traffic, traffic.key(), now - scenario_->window, scenario_->window, std::nullopt, view);
-  } else {
-    const StreamKey key = traffic.key().then(static_cast<int64_t>(Purpose::kPlanning)).then(number);
-    observe(traffic, key, 0, kTrialSteps, now, view);
-  }
+  observe(special ? *special : counted_ ? *counted_ : *served_, number, view);
   return view;
 }
 

@@ -27,10 +27,10 @@ class Planner {
   struct View {
     std::vector<double> loads;
     std::vector<float> step_loads;
+    int64_t steps = 0;  ///< that have been added
   };
   View look(int64_t number);
-  void observe(LayerTraffic& traffic, StreamKey key, int64_t first, int64_t steps, std::optional<int64_t> frozen_at,
-               View& view) const;
+  void observe(LayerTraffic& traffic, int64_t number, View& view) const;
   [[nodiscard]] Placement place(const View& view) const;
   void make(int64_t number);
 

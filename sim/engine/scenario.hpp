@@ -74,7 +74,7 @@ struct Scenario {
   [[nodiscard]] const Batch& first_layer_batch() const { return main().batches.front(); }
 
   [[nodiscard]] Detail detail(const Stage& stage) const {
-    return stage.routing->is_forced() ? Detail::kCounts : dispatch->needs();
+    return dispatches(stage) ? dispatch->needs() : Detail::kCounts;
   }
   [[nodiscard]] bool drifts(const Stage& stage) const { return drift > 0 && !stage.routing->is_forced(); }
   [[nodiscard]] bool rebalances(const Stage& stage) const {
@@ -88,6 +88,11 @@ struct Scenario {
   [[nodiscard]] int64_t plans_in_block(const Stage& stage) const {
     const int64_t scored = std::min<int64_t>(steps, kLanes);
     return rebalances(stage) ? std::min(scored, 1 + scored * stride / interval) : 1;
+  }
+  /// The scored steps under one plan, were the run endless.
+  [[nodiscard]] double steps_of_plan(const Stage& stage) const {
+    return rebalances(stage) ? std::max(1.0, static_cast<double>(interval) / static_cast<double>(stride))
+                             : INFINITY;
   }
   /// The steps over which results stay correlated; 0 if steps are independent.
   [[nodiscard]] int64_t time_scale() const {

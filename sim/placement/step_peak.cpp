@@ -1,6 +1,7 @@
 #include <Eigen/Core>
 
 #include "sim/placement/placement.hpp"
+#include "sim/simd/kernels.hpp"
 
 // DeepInfer's balancer, from third parties' descriptions. It minimises sums over steps of per-step peaks.
 namespace moecarlo {
@@ -50,15 +51,17 @@ Placement place_step_peak(const PlanInput& input) {
   const std::vector<int> copies = replicate_by_peaks(steps, totals, input.cluster.slots);
 
   std::vector<std::vector<int32_t>> contents(input.cluster.gpus);
-  Eigen::ArrayXXf gpu_loads = Eigen::ArrayXXf::Zero(steps.rows(), input.cluster.gpus);
-  Eigen::ArrayXf peak = Eigen::ArrayXf::Zero(steps.rows());
+  const int64_t padded = round_up(steps.rows(), kLaneGroup);
+  Eigen::ArrayXXf gpu_loads = Eigen::ArrayXXf::Zero(padded, input.cluster.gpus);
+  Eigen::ArrayXf peak = Eigen::ArrayXf::Zero(padded);
+  Eigen::ArrayXf load = Eigen::ArrayXf::Zero(padded);
   for (const int32_t expert : heaviest_first(totals, copies)) {
-    const Eigen::ArrayXf load = steps.col(expert) / static_cast<float>(copies[expert]);
+    load.head(steps.rows()) = steps.col(expert) / static_cast<float>(copies[expert]);
     int best = -1;
     float least = 0;
     for (int gpu = 0; gpu < input.cluster.gpus && (best < 0 || least > 0); ++gpu) {
       if (std::ssize(contents[gpu]) == input.cluster.slots_per_gpu()) continue;
-      const float rise = (gpu_loads.col(gpu) + load - peak).max(0.0F).sum();
+      const float rise = sum_of_rises(gpu_loads.col(gpu).data(), load.data(), peak.data(), padded);
       if (best < 0 || rise < least) std::tie(best, least) = std::pair(gpu, rise);
     }
     contents[best].push_back(expert);

@@ -1,7 +1,8 @@
 #include "sim/routing/drift.hpp"
 
-#include <boost/random/normal_distribution.hpp>
 #include <cmath>
+
+#include "sim/simd/weight_kernels.hpp"
 
 namespace moecarlo {
 namespace {
@@ -18,11 +19,9 @@ DriftPaths::DriftPaths(StreamKey key, int experts, double time_constant_steps)
 }
 
 void DriftPaths::draw(Knot& knot, int64_t block, double deviation) const {
-  Stream stream(key_.then(block));
-  boost::random::normal_distribution<double> normal(0, deviation);
   knot.block = block;
   knot.value.resize(experts_);
-  for (double& value : knot.value) value = normal(stream);
+  draw_normals(key_.then(block), deviation, knot.value);
 }
 
 const std::vector<double>& DriftPaths::at(int64_t block) {

@@ -26,11 +26,11 @@ class Problem {
     std::vector<double> target;
     double picks = router.top_k;
     for (int expert = 0; expert < router.experts; ++expert) {
-      const bool always = popularity[expert] > 1 - 1e-12;
+      const bool always = popularity[expert] > 1 - kAlwaysWithin;
       weights_.take.push_back(always ? 1 : 0);
       weights_.skip.push_back(always ? 0 : 1);
       picks -= weights_.take.back();
-      if (always || popularity[expert] < 1e-15) continue;
+      if (always || popularity[expert] < kNeverBelow) continue;
       free_.push_back(expert);
       target.push_back(popularity[expert]);
     }
@@ -68,7 +68,7 @@ class Problem {
   }
 
   [[nodiscard]] bool converged(const Trial& trial) const {
-    return (trial.gradient.abs() <= 1e-7 * spread_ + 1e-11).all();
+    return (trial.gradient.abs() <= kFitTolerance * spread_ + kFitFloor).all();
   }
 
   /// The scaling that turns the gradient into the gap between target and current logits.

@@ -1,6 +1,6 @@
 #include "sim/routing/tree.hpp"
 
-#include <map>
+#include <numeric>
 
 #include "sim/memo.hpp"
 
@@ -9,51 +9,61 @@ namespace moecarlo {
 std::shared_ptr<const Tree> Tree::of(const Router& router) {
   static Memo<Tree> trees(4);
   const auto key = StreamKey{}.then(router.experts).then(router.top_k).then(router.groups).then(router.groups_kept);
-  return trees.get(key, [&] { return Tree(router); });
+  return trees.get(key, [&] {
+    std::vector<int32_t> order(router.experts);
+    std::iota(order.begin(), order.end(), 0);
+    return Tree(router, order,
+                [&](auto experts) { return cut_in_half(router.simplified(), static_cast<int>(experts.size())); });
+  });
 }
 
-Tree::Tree(const Router& router) : router_(router.simplified()), rows_(router.experts + 2) {
+int cut_in_half(const Router& router, int experts) {
+  const int size = router.group_size();
+  return experts > size ? experts / size / 2 * size : experts / 2;
+}
+
+Tree::Tree(const Router& router, std::span<const int32_t> order, const Cut& cut) : router_(router.simplified()) {
   for (int expert = 0; expert < router_.experts; ++expert) {
-    states_.push_back({0, 0, idle_row()});
-    states_.push_back({0, 0, expert});
-  }
-  build(0, router_.experts, idle_row() + 1);
-}
-
-// The sampler runs the states from last to first: a node, its right subtree, then its left subtree. So the left
-// child's rows must outlast the right subtree, whose rows therefore start after them.
-std::vector<Tree::Label> Tree::build(int first, int count, int first_row) {
-  const int size = router_.group_size();
-  const auto groups_of = [&](int picks) { return picks > 0 ? 1 : 0; };
-  if (count == 1) return {{0, 0, 2 * first}, {1, 1, 2 * first + 1}};
-
-  const bool above_groups = count > size;
-  const int left_count = above_groups ? count / size / 2 * size : count / 2;
-  const int own_rows = std::min(count, router_.top_k) * (above_groups ? router_.groups_kept : 1);
-  const int left_rows = std::min(left_count, router_.top_k) * (left_count > size ? router_.groups_kept : 1);
-  rows_ = std::max(rows_, first_row + own_rows);
-  const auto left = build(first, left_count, first_row + own_rows);
-  const auto right = build(first + left_count, count - left_count, first_row + own_rows + left_rows);
-
-  const bool root = count == router_.experts;
-  std::map<std::pair<int, int>, std::vector<Way>> found;
-  for (const Label& a : left) {
-    for (const Label& b : right) {
-      const int picks = a.picks + b.picks;
-      const int groups = above_groups ? a.groups + b.groups : groups_of(picks);
-      if (picks > router_.top_k || groups > router_.groups_kept || (root && picks < router_.top_k)) continue;
-      found[{picks, root ? 0 : groups}].push_back({a.state, b.state});
+    nodes_.push_back({kLeaf, kLeaf, 2 * expert, 2});
+    for (const int picks : {0, 1}) {
+      states_.push_back({0, 0, picks});
+      groups_.push_back(picks);
     }
   }
-  std::vector<Label> labels;
-  int row = first_row;
-  for (const auto& [label, ways] : found) {
-    labels.push_back({label.first, label.second, static_cast<int32_t>(states_.size())});
-    states_.push_back({static_cast<int32_t>(ways_.size()), static_cast<int32_t>(ways.size()),
-                       label.first == 0 ? idle_row() : row++});
-    ways_.insert(ways_.end(), ways.begin(), ways.end());
+  build(order, cut);
+}
+
+int32_t Tree::build(std::span<const int32_t> experts, const Cut& cut) {
+  if (experts.size() == 1) return experts.front();
+  const int left_count = cut(experts);
+  const int32_t left = build(experts.first(left_count), cut);
+  const int32_t right = build(experts.subspan(left_count), cut);
+
+  const bool above_groups = std::ssize(experts) > router_.group_size();
+  const bool root = std::ssize(experts) == router_.experts;
+  const int group_counts = router_.groups_kept + 1;
+  thread_local std::vector<std::vector<Way>> found;  // by picks and groups; empty between calls
+  const int labels = (std::min(router_.top_k, static_cast<int>(experts.size())) + 1) * group_counts;
+  if (std::ssize(found) < labels) found.resize(labels);
+  for (int32_t a = nodes_[left].first_state; a < nodes_[left].first_state + nodes_[left].states; ++a) {
+    for (int32_t b = nodes_[right].first_state; b < nodes_[right].first_state + nodes_[right].states; ++b) {
+      const int picks = states_[a].picks + states_[b].picks;
+      const int groups = above_groups ? groups_[a] + groups_[b] : std::min(picks, 1);
+      if (picks > router_.top_k || groups > router_.groups_kept || (root && picks < router_.top_k)) continue;
+      found[picks * group_counts + (root ? 0 : groups)].push_back({a, b});
+    }
   }
-  return labels;
+  const auto first_state = static_cast<int32_t>(states_.size());
+  for (int label = 0; label < labels; ++label) {
+    if (found[label].empty()) continue;
+    states_.push_back(
+        {static_cast<int32_t>(ways_.size()), static_cast<int32_t>(found[label].size()), label / group_counts});
+    groups_.push_back(label % group_counts);
+    ways_.insert(ways_.end(), found[label].begin(), found[label].end());
+    found[label].clear();
+  }
+  nodes_.push_back({left, right, first_state, static_cast<int32_t>(states_.size()) - first_state});
+  return static_cast<int32_t>(nodes_.size()) - 1;
 }
 
 std::vector<double> Tree::inside(const Weights& weights) const {

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "sim/shape.hpp"
+#include "sim/simd/lanes.hpp"
 
 namespace moecarlo {
 
@@ -15,8 +17,15 @@ struct Weights {
   std::vector<double> skip;
 };
 
+/// The same for each lane.
+struct LaneWeights {
+  std::vector<Reals> take;
+  std::vector<Reals> skip;
+  int lanes = 0;
+};
+
 /// The experts as the leaves of a binary tree. A token's state at a node is the number of its picks below the node
-/// and, above the groups, the number of groups that they touch. The tree depends on the router's shape alone.
+/// and, above the groups, the number of groups that they touch.
 class Tree {
  public:
   /// One way for a state to arise: from a state of each child.
@@ -27,19 +36,30 @@ class Tree {
   struct State {
     int32_t first_way = 0;
     int32_t ways = 0;
-    int32_t row = 0;  ///< where the count sampler keeps its tokens; expert e's count is row e
+    int32_t picks = 0;
   };
+  /// Its states are consecutive.
+  struct Node {
+    int32_t left = kLeaf;
+    int32_t right = kLeaf;
+    int32_t first_state = 0;
+    int32_t states = 0;
+  };
+  static constexpr int32_t kLeaf = -1;
+  /// Says how many of a node's experts go to its left child. Under a group limit it must not cut a group while it
+  /// has several.
+  using Cut = std::function<int(std::span<const int32_t> experts)>;
 
   /// Trees are shared between all who ask for the same router.
   static std::shared_ptr<const Tree> of(const Router& router);
-  explicit Tree(const Router& router);
+  /// With the leaves in the given order, in which a group's experts stand together.
+  Tree(const Router& router, std::span<const int32_t> order, const Cut& cut);
 
   /// States 2e and 2e + 1 are expert e skipped and taken. Children come before parents, and the root is last.
   [[nodiscard]] const std::vector<State>& states() const { return states_; }
   [[nodiscard]] const std::vector<Way>& ways() const { return ways_; }
-  [[nodiscard]] int rows() const { return rows_; }
-  /// The row that collects tokens with no picks below a node, which need no more splitting.
-  [[nodiscard]] int idle_row() const { return router_.experts; }
+  /// Node e is expert e. Children come before parents, and the root is last.
+  [[nodiscard]] const std::vector<Node>& nodes() const { return nodes_; }
 
   /// The total weight of the subsets in each state.
   [[nodiscard]] std::vector<double> inside(const Weights& weights) const;
@@ -47,17 +67,16 @@ class Tree {
   [[nodiscard]] std::vector<double> occupancy(const std::vector<double>& inside) const;
 
  private:
-  struct Label {
-    int picks;
-    int groups;
-    int32_t state;
-  };
-  std::vector<Label> build(int first, int count, int first_row);
+  int32_t build(std::span<const int32_t> experts, const Cut& cut);
 
   Router router_;
+  std::vector<Node> nodes_;
   std::vector<State> states_;
+  std::vector<int32_t> groups_;  ///< that each state touches
   std::vector<Way> ways_;
-  int rows_ = 0;
 };
+
+/// Half of the experts, or of the groups while there are several.
+int cut_in_half(const Router& router, int experts);
 
 }  // namespace moecarlo

@@ -1,6 +1,7 @@
 #include <boost/random/binomial_distribution.hpp>
 #include <utility>
 
+#include "sim/samplers/descent.hpp"
 #include "sim/samplers/sampler.hpp"
 
 namespace moecarlo {
@@ -28,7 +29,7 @@ class ReferenceSampler final : public Sampler {
   }
 
   void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const override {
-    clear(rows, router().experts);
+    clear_rows(rows, router().experts);
     const Batch& batch = demand().batch;
     for (size_t lane = 0; lane < steps.size(); ++lane) {
       Stream stream(key.then(steps[lane]));

@@ -1,3 +1,4 @@
+#include "sim/samplers/descent.hpp"
 #include "sim/samplers/sampler.hpp"
 
 namespace moecarlo {
@@ -47,7 +48,7 @@ class SeriesReplay final : public Sampler {
         first_step_(first_step) {}
 
   void draw_counts(StreamKey /*key*/, std::span<const int64_t> steps, std::vector<Counts>& rows) const override {
-    clear(rows, traffic_->experts);
+    clear_rows(rows, traffic_->experts);
     for (size_t lane = 0; lane < steps.size(); ++lane) {
       const int64_t at = ((first_step_ + steps[lane]) * traffic_->layers + layer_) * traffic_->experts;
       for (int expert = 0; expert < traffic_->experts; ++expert) rows[expert][lane] = traffic_->series[at + expert];

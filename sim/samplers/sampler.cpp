@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "sim/named.hpp"
+#include "sim/samplers/descent.hpp"
 
 namespace moecarlo {
 namespace {
@@ -18,7 +19,9 @@ constexpr std::array<SamplerKind, 4> kKinds{{
 
 std::span<const SamplerKind> sampler_kinds() { return kKinds; }
 
-const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, Detail needed) {
+const SamplerKind& choose_sampler(const SamplerKind* asked, const Router& router, const Demand& demand,
+                                  Detail needed) {
+  if (asked != nullptr && asked->detail >= needed) return *asked;
   // The crossing point of the two samplers' benchmarks.
   const int64_t tokens = needed == Detail::kSources ? demand.batch.tokens : demand.tokens();
   const bool few = tokens * router.top_k * (router.limits_groups() ? 4 : 1) <= router.experts;
@@ -27,13 +30,8 @@ const SamplerKind& automatic_sampler(const Router& router, const Demand& demand,
                                                              : "counts");
 }
 
-void Sampler::clear(std::vector<Counts>& rows, int needed) {
-  if (std::ssize(rows) < needed) rows.resize(needed);
-  std::fill_n(rows.begin(), needed, Counts{});
-}
-
 void Sampler::draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const {
-  clear(rows, router_.experts);
+  clear_rows(rows, router_.experts);
   for (size_t lane = 0; lane < steps.size(); ++lane) {
     draw_tokens(key, steps[lane], [&](const TokenRun& run) {
       for (const int32_t expert : run.picks) ++rows[expert][lane];

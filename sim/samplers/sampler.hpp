@@ -17,6 +17,7 @@ struct Demand {
   Batch batch;
   double request_correlation = 0;  ///< the probability that a request's tokens all pick alike
 
+  [[nodiscard]] Batch batch_of(int /*gpu*/) const { return batch; }
   [[nodiscard]] int tokens() const { return gpus * batch.tokens; }
   [[nodiscard]] bool correlated() const { return request_correlation > 0 && batch.tokens > batch.requests; }
 };
@@ -55,8 +56,6 @@ class Sampler {
  protected:
   [[nodiscard]] const Router& router() const { return router_; }
   [[nodiscard]] const Demand& demand() const { return demand_; }
-  /// Makes room for `needed` rows and clears them.
-  static void clear(std::vector<Counts>& rows, int needed);
   /// Builds a step's requests from independent tokens, which `fill` writes as [token, pick].
   void assemble(StreamKey key, const std::function<void(std::span<int32_t>)>& fill,
                 const TokenVisitor& visit) const;
@@ -71,7 +70,7 @@ class Sampler {
 
 /// Expert by expert with Boost.Random: slow, and simple enough to be plainly right.
 std::unique_ptr<Sampler> reference_sampler(const Weights& weights, const Demand& demand);
-/// Counts on the tree, by vector binomials. Its time hardly grows with the batch.
+/// Counts on the tree, by vector binomials.
 std::unique_ptr<Sampler> count_sampler(const Weights& weights, const Demand& demand);
 /// The same, for each source GPU on its own.
 std::unique_ptr<Sampler> source_sampler(const Weights& weights, const Demand& demand);
@@ -88,7 +87,9 @@ struct SamplerKind {
 };
 std::span<const SamplerKind> sampler_kinds();
 
-/// What `sampler = "auto"` means, from the keys alone.
-const SamplerKind& automatic_sampler(const Router& router, const Demand& demand, Detail needed);
+/// The one that is `asked` for, or for null the fastest, from the keys alone. Where origins are `needed`, it is the
+/// one to use if a ClassSampler does not serve.
+const SamplerKind& choose_sampler(const SamplerKind* asked, const Router& router, const Demand& demand,
+                                  Detail needed);
 
 }  // namespace moecarlo

@@ -1,3 +1,4 @@
+#include "sim/samplers/descent.hpp"
 #include "sim/samplers/sampler.hpp"
 
 namespace moecarlo {
@@ -20,7 +21,7 @@ class SourceSampler final : public Sampler {
   }
 
   void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const override {
-    clear(rows, router().experts);
+    clear_rows(rows, router().experts);
     draw_by_source(key, steps, [&](int /*gpu*/, std::span<const Counts> counts) {
       for (size_t expert = 0; expert < counts.size(); ++expert) add_row(rows[expert], counts[expert]);
     });

@@ -10,7 +10,7 @@ namespace moecarlo {
 
 /// Steps are sampled side by side, one to a lane. A lane's result never depends on its neighbours.
 inline constexpr int kLanes = 64;
-/// The widest vector in use. Kernels work on a multiple of this many lanes.
+/// The widest vector in use. Kernels work on a multiple of this many lanes, and may write to the others.
 inline constexpr int kLaneGroup = 16;
 
 template <class T>
@@ -18,6 +18,13 @@ struct alignas(64) LaneArray : std::array<T, kLanes> {};
 
 /// One count for each lane.
 using Counts = LaneArray<int32_t>;
+using Reals = LaneArray<double>;
+
+inline Counts filled_with(int32_t value) {
+  Counts counts;
+  counts.fill(value);
+  return counts;
+}
 
 inline void add_row(Counts& sum, const Counts& more) {
   for (int lane = 0; lane < kLanes; ++lane) sum[lane] += more[lane];

@@ -6,22 +6,11 @@
 #define MOECARLO_SIMD_MATH_INL
 #endif
 
-#include <hwy/highway.h>
-
-#include "sim/simd/lanes.hpp"
+#include "sim/simd/pack-inl.hpp"
 
 // Random bits and elementary functions. The polynomials are Chebyshev interpolants on the stated ranges.
 HWY_BEFORE_NAMESPACE();
 namespace moecarlo::HWY_NAMESPACE {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-inline constexpr hn::CappedTag<float, kLaneGroup> kF32;
-inline constexpr hn::CappedTag<int32_t, kLaneGroup> kI32;
-inline constexpr hn::CappedTag<uint32_t, kLaneGroup> kU32;
-using Floats = decltype(hn::Zero(kF32));
-using Ints = decltype(hn::Zero(kI32));
-using Bits = decltype(hn::Zero(kU32));
 
 /// 1 / (i + 1).
 inline constexpr auto kReciprocals = [] {
@@ -30,20 +19,17 @@ inline constexpr auto kReciprocals = [] {
   return values;
 }();
 
-HWY_INLINE int lane_count() { return static_cast<int>(hn::Lanes(kF32)); }
-HWY_INLINE Floats splat(float value) { return hn::Set(kF32, value); }
-
 /// Horner's rule, with the highest coefficient first.
 template <class... Rest>
-HWY_INLINE Floats polynomial(Floats x, float highest, Rest... rest) {
-  auto sum = splat(highest);
-  ((sum = hn::MulAdd(sum, x, splat(rest))), ...);
+HWY_INLINE Floats polynomial(const Floats& x, float highest, Rest... rest) {
+  Floats sum = splat(highest);
+  ((sum = multiply_add(sum, x, splat(rest))), ...);
   return sum;
 }
 
-/// One step of xoshiro128++ in the lanes from `first`. Only the `live` ones advance.
+/// One step of xoshiro128++ in one vector's lanes, from `first`. Only the `live` ones advance.
 template <class Mask>
-HWY_INLINE Bits next_bits(LaneStreams& streams, int first, Mask live) {
+HWY_INLINE auto next_vector(LaneStreams& streams, int first, Mask live) {
   const auto advance = hn::RebindMask(kU32, live);
   const auto a = hn::Load(kU32, &streams.state[0][first]);
   const auto b = hn::Load(kU32, &streams.state[1][first]);
@@ -58,43 +44,48 @@ HWY_INLINE Bits next_bits(LaneStreams& streams, int first, Mask live) {
   return hn::Add(hn::RotateRight<25>(hn::Add(a, d)), a);
 }
 
-HWY_INLINE Bits next_bits(LaneStreams& streams, int first) {
-  return next_bits(streams, first, hn::Eq(hn::Zero(kI32), hn::Zero(kI32)));
+HWY_INLINE auto next_vector(LaneStreams& streams, int first) {
+  return next_vector(streams, first, hn::Eq(hn::Zero(kI32), hn::Zero(kI32)));
+}
+
+template <class Mask>
+HWY_INLINE Bits next_bits(LaneStreams& streams, int first, const Pack<Mask>& live) {
+  return {next_vector(streams, first, live.a), next_vector(streams, first + kVectorLanes, live.b),
+          next_vector(streams, first + 2 * kVectorLanes, live.c),
+          next_vector(streams, first + 3 * kVectorLanes, live.d)};
 }
 
 /// For -126 < x <= 0, with a relative error below 3e-7.
-HWY_INLINE Floats exp2(Floats x) {
-  const auto whole = hn::NearestInt(x);
-  const auto fraction = polynomial(hn::Sub(x, hn::ConvertTo(kF32, whole)), 1.339086337e-03F, 9.676031919e-03F,
-                                   5.550357114e-02F, 2.402210749e-01F, 6.931471880e-01F, 1.000000075F);
-  return hn::BitCast(kF32, hn::Add(hn::BitCast(kU32, fraction), hn::ShiftLeft<23>(hn::BitCast(kU32, whole))));
+HWY_INLINE Floats exp2(const Floats& x) {
+  const Ints whole = nearest_int(x);
+  const Floats fraction = polynomial(x - to_floats(whole), 1.339086337e-03F, 9.676031919e-03F, 5.550357114e-02F,
+                                     2.402210749e-01F, 6.931471880e-01F, 1.000000075F);
+  return as_floats(as_bits(fraction) + shift_left<23>(as_bits(whole)));
 }
 
 /// For positive normal x.
-HWY_INLINE Floats log2(Floats x) {
-  const auto raw = hn::BitCast(kI32, x);
-  const auto exponent = hn::ShiftRight<23>(hn::Sub(raw, hn::Set(kI32, 0x3F3504F3)));  // the bits of sqrt(1/2)
-  const auto m = hn::Sub(hn::BitCast(kF32, hn::Sub(raw, hn::ShiftLeft<23>(exponent))), splat(1));
-  const auto slope = polynomial(m, -1.427597345e-01F, 2.326525789e-01F, -2.492718221e-01F, 2.872888824e-01F,
-                                -3.602251825e-01F, 4.809167080e-01F, -7.213529314e-01F, 1.442694995F);
-  return hn::MulAdd(slope, m, hn::ConvertTo(kF32, exponent));
+HWY_INLINE Floats log2(const Floats& x) {
+  const Ints raw = as_ints(x);
+  const Ints exponent = shift_right<23>(raw - splat(0x3F3504F3));  // the bits of sqrt(1/2)
+  const Floats m = as_floats(raw - shift_left<23>(exponent)) - splat(1.0F);
+  const Floats slope = polynomial(m, -1.427597345e-01F, 2.326525789e-01F, -2.492718221e-01F, 2.872888824e-01F,
+                                  -3.602251825e-01F, 4.809167080e-01F, -7.213529314e-01F, 1.442694995F);
+  return multiply_add(slope, m, to_floats(exponent));
 }
 
 /// normal_quantile is within 2e-6 of the truth wherever its result is smaller than this in size.
 inline constexpr float kNormalLimit = 3.66F;
 
 /// The standard normal quantile of bits / 2^32.
-HWY_INLINE Floats normal_quantile(Bits bits) {
-  const auto raw = hn::BitCast(kI32, bits);
-  const auto folded = hn::Xor(raw, hn::ShiftRight<31>(raw));
-  const auto tails = polynomial(hn::ConvertTo(kF32, folded), 0x1p-31F, 0x1p-32F);  // 2 min(u, 1 - u)
-  const auto depth = hn::Max(log2(hn::Mul(tails, hn::Sub(splat(2), tails))), splat(-11));
-  const auto scale =
-      polynomial(hn::Sub(splat(-5.5F), depth), 1.616821126e-11F, -5.804746061e-11F, -2.666340035e-09F,
-                 2.802839619e-08F, 3.359052524e-08F, -3.639785430e-06F, 4.363577330e-05F, -1.405033819e-04F,
-                 -4.810640522e-03F, 2.264790777e-01F, 2.567739799F);
-  const auto below_median = hn::Mul(scale, hn::Sub(tails, splat(1)));
-  return hn::Xor(below_median, hn::And(hn::BitCast(kF32, bits), splat(-0.0F)));
+HWY_INLINE Floats normal_quantile(const Bits& bits) {
+  const Ints raw = as_ints(bits);
+  const Floats tails = polynomial(to_floats(raw ^ shift_right<31>(raw)), 0x1p-31F, 0x1p-32F);  // 2 min(u, 1 - u)
+  const Floats depth = greater(log2(tails * (splat(2.0F) - tails)), splat(-11.0F));
+  const Floats scale = polynomial(splat(-5.5F) - depth, 1.616821126e-11F, -5.804746061e-11F, -2.666340035e-09F,
+                                  2.802839619e-08F, 3.359052524e-08F, -3.639785430e-06F, 4.363577330e-05F,
+                                  -1.405033819e-04F, -4.810640522e-03F, 2.264790777e-01F, 2.567739799F);
+  const Floats below_median = scale * (tails - splat(1.0F));
+  return below_median ^ (as_floats(bits) & splat(-0.0F));
 }
 
 }  // namespace moecarlo::HWY_NAMESPACE

@@ -94,13 +94,11 @@ void check_limits(const Row& row) {
     refuse("drift = {} cannot apply to routing = replay, whose tokens are recorded; use routing = measured",
            row["drift"]);
   }
-  if (row.text("sampler") != "auto" && !find_named(routing_models(), row.text("routing")).is_forced() &&
-      find_named(sampler_kinds(), row.text("sampler")).detail <
-          find_named(dispatch_rules(), row.text("dispatch")).needs()) {
-    refuse(
-        "dispatch = {} goes by where a token is, which sampler = {} does not draw; use sampler = auto, tokens or "
-        "reference",
-        row.text("dispatch"), row.text("sampler"));
+  const bool by_token = find_named(dispatch_rules(), row.text("dispatch")).needs() == Detail::kTokens;
+  if (by_token && row.text("sampler") == "counts_by_gpu" &&
+      !find_named(routing_models(), row.text("routing")).is_forced()) {
+    refuse("dispatch = {} goes by a token's index, which sampler = counts_by_gpu does not draw; use sampler = auto",
+           row.text("dispatch"));
   }
 }
 

@@ -46,8 +46,7 @@ double sampling_ns(const Scenario& scenario, const Stage& stage, const Batch& ba
       router.experts * (1 + router.top_k / 2.0) * (router.limits_groups() ? kSamplingWithGroups : 1);
   if (stage.routing->source == Source::kEven) return 0;
   if (stage.routing->source == Source::kReplay) return kNsPerReplayedPick * picks;
-  const SamplerKind& sampler =
-      scenario.sampler != nullptr ? *scenario.sampler : automatic_sampler(router, demand, needed);
+  const SamplerKind& sampler = choose_sampler(scenario.sampler, router, demand, needed);
   if (sampler.make == reference_sampler) {
     return needed == Detail::kCounts ? kNsPerScalarBinomial * binomials
                                      : kNsPerScalarChoice * demand.tokens() * router.experts;

@@ -71,7 +71,7 @@ def test_a_sweep_file_as_people_save_it(saved):
         ("--ep 2 --tokens-per-gpu 4 --groups 3", ["must divide"]),
         ("--ep 2 --tokens-per-gpu 4 --traffic gone.pt", ["gone.pt", "No such file"]),
         ("--ep 2 --tokens-per-gpu 4 --routing measured", ["needs traffic"]),
-        ("--ep 2 --tokens-per-gpu 4 --dispatch vllm --sampler counts", ["sampler = counts"]),
+        ("--ep 2 --tokens-per-gpu 4 --dispatch vllm --sampler counts_by_gpu", ["sampler = counts"]),
         ("--ep 16 --tokens-per-gpu 4 --placement eplb_hierarchical", ["2 nodes"]),
         ("--ep 1024 --tokens-per-gpu 16385", ["16777216"]),
         ("--ep 2 --tokens-per-gpu 4 --threads 0", ["--threads"]),
