@@ -25,9 +25,9 @@ constexpr std::array<Command, 13> kCommands{{
   {"run", run_command, "Sample a sweep, store it and print the summary", "SWEEP.toml", {0, 1}, "keys output threads force shard dry-run"},
   {"analyze", analyze_command, "Print stored samples, priced again if time keys are given", "RESULT.h5", {1, 1}, "time-keys output threads force by"},
   {"roofline", roofline_command, "Closed forms at the mean load, with no sampling", "SWEEP.toml", {0, 1}, "keys"},
-  {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml", {0, 1}, "keys threads min-user-speed"},
-  {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads"},
-  {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force"},
+  {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml", {0, 1}, "keys threads dry-run min-user-speed"},
+  {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads dry-run"},
+  {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force dry-run"},
   {"inspect", inspect_command, "Say what is understood from a traffic, placement or model file", "FILE", {1, 1}, "keys"},
   {"calibrate", calibrate_command, "Fit the time model to measured steps, or layer times", "TIMES", {1, 1}, "keys threads"},
   {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
@@ -179,6 +179,11 @@ int carry_out(const Command& command, Arguments arguments) {
     if (arguments.show_progress && !bar) bar.emplace(progress);
     if (command.run == run_command && !(arguments.output.empty() && arguments.files.empty()))
       announce_resume_on_signals();
+  };
+  arguments.watch.on_long_run = [&](double seconds) {
+    const std::string text = fmt::format("this will take roughly {} on {}; --dry-run shows each point's share",
+                                         duration_text(seconds), counted(arguments.threads, "thread"));
+    print_notes(std::vector{Note{Note::Kind::kNote, "long_run", text}});
   };
   try {
     const Answer answer = command.run(arguments, inputs);

@@ -36,7 +36,7 @@ ProgressBar::ProgressBar(const Progress& progress) : thread_(draw, std::cref(pro
 void announce_resume_on_signals() {
   const auto handler = [](int number) {
     constexpr std::string_view kMessage =
-        "\nmoecarlo: interrupted; the same command carries on from the finished points\n";
+        "\nmoecarlo: interrupted; the same command carries on from where it was\n";
     [[maybe_unused]] const auto written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
     std::signal(number, SIG_DFL);
     std::raise(number);

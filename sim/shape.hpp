@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <vector>
 
 namespace moecarlo {
 
@@ -37,6 +40,39 @@ struct Batch {
   [[nodiscard]] int short_size() const { return tokens / requests; }
   [[nodiscard]] int long_requests() const { return tokens % requests; }
   [[nodiscard]] int size_of(int request) const { return short_size() + (request < long_requests() ? 1 : 0); }
+};
+
+/// What the group routes in one layer-step.
+struct Demand {
+  int gpus = 1;
+  Batch batch;
+  double request_correlation = 0;  ///< the probability that a request's tokens all pick alike
+  std::shared_ptr<const std::vector<Batch>> unequal =
+      {};  ///< by GPU, in place of `batch`; an idle GPU has no requests
+
+  [[nodiscard]] Batch batch_of(int gpu) const { return unequal ? (*unequal)[gpu] : batch; }
+  [[nodiscard]] int tokens() const { return sum_of(&Batch::tokens); }
+  [[nodiscard]] int requests() const { return sum_of(&Batch::requests); }
+  [[nodiscard]] bool correlated() const { return request_correlation > 0 && tokens() > requests(); }
+  /// The group's requests of each size above 1, the longest first; none unless they may pick alike.
+  [[nodiscard]] std::vector<std::pair<int, int>> requests_by_size() const {
+    std::map<int, int, std::greater<>> found;
+    for (int gpu = 0; request_correlation > 0 && gpu < gpus; ++gpu) {
+      const Batch own = batch_of(gpu);
+      if (own.tokens <= own.requests) continue;
+      if (own.long_requests() > 0) found[own.short_size() + 1] += own.long_requests();
+      if (own.short_size() > 1) found[own.short_size()] += own.requests - own.long_requests();
+    }
+    return {found.begin(), found.end()};
+  }
+
+ private:
+  [[nodiscard]] int sum_of(int Batch::*part) const {
+    if (!unequal) return gpus * batch.*part;
+    int sum = 0;
+    for (const Batch& own : *unequal) sum += own.*part;
+    return sum;
+  }
 };
 
 enum class Phase : uint8_t { kDecode, kPrefill };

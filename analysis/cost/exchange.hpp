@@ -64,6 +64,7 @@ struct ExchangePrice {
   double ms_per_visit = 0;        ///< of the busiest GPU
   bool overlapped = false;        ///< the layer's experts hide it
   double cover_ms_per_visit = 0;  ///< other work that then hides it too, for each visit to the mean GPU
+  double sender_over_mean = 0;    ///< the fullest GPU's tokens over the mean GPU's, if they differ
 
   static ExchangePrice of(const Stage& stage, Phase phase, double visit_bytes, const Fabric& fabric,
                           const ExchangeOptions& options, const KernelConstants& constants,
@@ -90,6 +91,15 @@ struct ExchangePrice {
   }
 
   [[nodiscard]] double ms(double max_visits, double mean_visits, double layer_ms) const {
+    return for_busiest(std::max(max_visits, mean_visits * sender_over_mean), mean_visits, layer_ms);
+  }
+  /// If every GPU sent and received as the mean one does.
+  [[nodiscard]] double even_ms(double mean_visits, double layer_ms) const {
+    return for_busiest(mean_visits, mean_visits, layer_ms);
+  }
+
+ private:
+  [[nodiscard]] double for_busiest(double max_visits, double mean_visits, double layer_ms) const {
     const double whole = max_visits > 0 ? latency_ms + max_visits * ms_per_visit : 0;
     return overlapped ? larger(0, whole - layer_ms - mean_visits * cover_ms_per_visit) : whole;
   }

@@ -72,14 +72,40 @@ class BackboneSum {
   double context_;
 };
 
-}  // namespace
-
-BackboneTimes backbone_times(const Spec& spec) {
+BackboneTimes usual_gpu_times(const Spec& spec) {
   if (!spec.model.backbone || !spec.serving.attended_context) return {};
   BackboneSum sum(spec, *spec.model.backbone, *spec.serving.attended_context);
   sum.add_main_model();
   if (spec.scenario.has_drafter()) sum.add_drafter();
   return sum.times;
+}
+
+/// As if every GPU had this one's batch.
+Spec with_batch_of(Spec spec, int gpu) {
+  spec.scenario.whole_batch = spec.scenario.whole_demand().batch_of(gpu);
+  for (Stage& stage : spec.scenario.stages) {
+    for (int layer = 0; layer < stage.layers(); ++layer)
+      stage.batches[layer] = spec.scenario.demand(stage, layer).batch_of(gpu);
+  }
+  return spec;
+}
+
+}  // namespace
+
+BackboneTimes backbone_times(const Spec& spec) {
+  if (!spec.has_unequal_gpus()) return usual_gpu_times(spec);
+  std::map<int, BackboneTimes> by_requests;
+  BackboneTimes slowest;
+  for (int gpu = 0; gpu < spec.scenario.gpus(); ++gpu) {
+    const int requests = spec.scenario.whole_demand().batch_of(gpu).requests;
+    if (requests == 0) continue;
+    if (!by_requests.contains(requests)) by_requests[requests] = usual_gpu_times(with_batch_of(spec, gpu));
+    const BackboneTimes& own = by_requests[requests];
+    const double speed = spec.serving.gpu_speeds.empty() ? 1 : spec.serving.gpu_speeds[gpu];
+    if (!(own.total_ms() / speed <= slowest.total_ms()))
+      slowest = {own.attention_ms / speed, own.dense_ms / speed, own.head_ms / speed};
+  }
+  return slowest;
 }
 
 bool drafts_in_passes(const Spec& spec) {

@@ -14,7 +14,7 @@ struct BackboneTimes {
 
   [[nodiscard]] double total_ms() const { return attention_ms + dense_ms + head_ms; }
 };
-/// Unknown without a backbone or a context.
+/// Of the GPU that takes longest. Unknown without a backbone or a context.
 BackboneTimes backbone_times(const Spec& spec);
 
 inline Kernels kernels_of(const Spec& spec) {

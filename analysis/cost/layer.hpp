@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/cost/model.hpp"
+#include "sim/gpu_time.hpp"
 #include "sim/shape.hpp"
 
 // The time of one GPU's routed experts in one layer-step.
@@ -18,9 +19,6 @@ struct LayerOptions {
   bool overlap = true;  ///< of memory and arithmetic
 };
 
-/// How memory time and arithmetic time make one.
-enum class Blend : uint8_t { kLarger, kSum, kHypotenuse };
-
 struct LayerPrice {
   double ms_per_row = kUnknown;
   double ms_per_active_slot = kUnknown;
@@ -28,6 +26,7 @@ struct LayerPrice {
   double serial_ms_per_visit = 0;  ///< which nothing hides
   double latency_ms = 0;
   Blend blend = Blend::kLarger;
+  std::vector<double> speeds = {};  ///< by GPU; empty if all are 1
 
   static LayerPrice of(const Expert& expert, const Roof& roof, const LayerOptions& options) {
     const Calibration& calibration = options.calibration;
@@ -44,8 +43,13 @@ struct LayerPrice {
   }
   /// The price of doing it all `count` times.
   [[nodiscard]] LayerPrice times(double count) const {
-    return {count * ms_per_row,          count * ms_per_active_slot, count * ms_per_visit,
-            count * serial_ms_per_visit, count * latency_ms,         blend};
+    return {count * ms_per_row,
+            count * ms_per_active_slot,
+            count * ms_per_visit,
+            count * serial_ms_per_visit,
+            count * latency_ms,
+            blend,
+            speeds};
   }
 
   /// Without the latency. The price must be known.
@@ -61,10 +65,13 @@ struct LayerPrice {
            static_cast<double>(load.active_slots) * ms_per_active_slot +
                static_cast<double>(load.visits) * ms_per_visit;
   }
+  [[nodiscard]] double slowest_speed() const { return speeds.empty() ? 1 : std::ranges::min(speeds); }
+  /// On the slowest GPU.
   [[nodiscard]] double ms(const GpuLoad& load) const {
     if (!known()) return kUnknown;
     return latency_ms + work_ms(static_cast<double>(load.visits), static_cast<double>(load.active_slots),
-                                static_cast<double>(load.rows));
+                                static_cast<double>(load.rows)) /
+                            slowest_speed();
   }
 };
 

@@ -16,7 +16,7 @@ inline double usual_reserved_gb(double hbm_gb, bool counts_dense_weights) {
   return hbm_gb * (counts_dense_weights ? kRuntimePercent : kWithWeightsPercent) / 100;
 }
 
-/// One GPU's memory, in units of 1e9 bytes.
+/// The fullest GPU's memory, in units of 1e9 bytes.
 struct Memory {
   double capacity_gb = kUnknown;
   double reserved_gb = kUnknown;
@@ -39,7 +39,7 @@ struct Memory {
                   weight_gb(scenario.main()),
                   scenario.has_drafter() ? weight_gb(scenario.stages.back()) : 0,
                   context > 0 ? context * or_unknown(model.kv_bytes_per_token) / kBytesPerGb : 0,
-                  static_cast<double>(scenario.batch().requests)};
+                  static_cast<double>(scenario.fullest_batch().requests)};
     if (!model.backbone) return memory;
     const auto routed = [](const Stage& stage) {
       return RoutedLayers{static_cast<double>(stage.layers()), static_cast<double>(stage.router.experts)};

@@ -20,7 +20,8 @@ struct OperatingPoint {
     const Roof roof = spec.hardware.roof();
     const double slots = main.cluster.slots_per_gpu();
     OperatingPoint point;
-    point.tokens_per_slot = spec.scenario.first_layer_batch().tokens * main.visits_per_token() / slots;
+    point.tokens_per_slot =
+        spec.scenario.first_layer_batch().tokens * main.mean_over_usual * main.visits_per_token() / slots;
     point.intensity = expert.intensity(point.tokens_per_slot);
     point.weight_only_intensity = expert.weight_only_intensity(point.tokens_per_slot);
     point.roof_tflops = roof.tflops_at(point.intensity);

@@ -15,7 +15,7 @@ namespace moecarlo::HWY_NAMESPACE {
 void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& given, StagePrices& prices) {
   constexpr size_t kStrands = 8;
   constexpr double kRounding = 1e-13;  // a gap this small is the sum's own error
-  const LayerPrice price = given;
+  const LayerPrice price = given;      // NOLINT(performance-*): a copy cannot alias the times
   std::vector<double> buffer(round_up(static_cast<int64_t>(gpus), kStrands));
   double* HWY_RESTRICT times = buffer.data();
   for (size_t cell = 0; cell < prices.layer_ms.size(); ++cell) {
@@ -23,10 +23,9 @@ void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& give
     const int32_t* active = &samples.gpu_active_slots[cell * gpus];
     const int32_t* rows = samples.gpu_rows.empty() ? visits : &samples.gpu_rows[cell * gpus];
     int64_t longest = 0;
-    for (size_t gpu = 0; gpu < gpus; ++gpu) {
-      times[gpu] = price.work_ms(visits[gpu], active[gpu], rows[gpu]);
-      longest = std::max(longest, std::bit_cast<int64_t>(times[gpu]));
-    }
+    for (size_t gpu = 0; gpu < gpus; ++gpu) times[gpu] = price.work_ms(visits[gpu], active[gpu], rows[gpu]);
+    for (size_t gpu = 0; gpu < price.speeds.size(); ++gpu) times[gpu] /= price.speeds[gpu];
+    for (size_t gpu = 0; gpu < gpus; ++gpu) longest = std::max(longest, std::bit_cast<int64_t>(times[gpu]));
     std::array<double, kStrands> sums{};
     for (size_t gpu = 0; gpu < buffer.size(); gpu += kStrands) {
       for (size_t strand = 0; strand < kStrands; ++strand) sums[strand] += times[gpu + strand];

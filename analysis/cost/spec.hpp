@@ -20,6 +20,7 @@ struct Serving {
   TimeModel time_model = TimeModel::kRoofline;
   KernelConstants constants;  ///< under the roofline, only the common ones
   ServingFactors factors;
+  std::vector<double> gpu_speeds;  ///< empty if all are 1
   LayerOptions layer;
   ExchangeOptions exchange;
   RebalanceOptions rebalancing;
@@ -35,6 +36,9 @@ struct Spec {
   Serving serving;
 
   [[nodiscard]] bool uses_kernels() const { return serving.time_model == TimeModel::kKernels; }
+  [[nodiscard]] bool has_unequal_gpus() const {
+    return scenario.unequal_whole_batches || !serving.gpu_speeds.empty();
+  }
   [[nodiscard]] Memory memory() const {
     return Memory::of(scenario, model, hardware, serving.context, serving.memory);
   }

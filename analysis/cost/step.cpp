@@ -24,6 +24,16 @@ StagePrice single_price(const Spec& spec, const Stage& stage) {
                             serving.exchange, serving.constants, serving.factors)};
 }
 
+/// The exchange waits for the GPU with the most to send, and under kernels for the slowest too.
+void add_unequal_gpus(const Spec& spec, StagePrice& price) {
+  const Scenario& scenario = spec.scenario;
+  price.experts.speeds = spec.serving.gpu_speeds;
+  if (spec.uses_kernels()) price.exchange.ms_per_visit /= price.experts.slowest_speed();
+  if (scenario.unequal_whole_batches)
+    price.exchange.sender_over_mean =
+        static_cast<double>(scenario.fullest_batch().tokens) * scenario.gpus() / scenario.whole_demand().tokens();
+}
+
 void repeat(StagePrice& price, double count) {
   price.experts = price.experts.times(count);
   price.exchange.latency_ms *= count;
@@ -66,9 +76,24 @@ std::vector<StagePrice> stage_prices(const Spec& spec) {
   std::vector<StagePrice> prices;
   prices.reserve(spec.scenario.stages.size());
   for (const Stage& stage : spec.scenario.stages) prices.push_back(single_price(spec, stage));
+  for (StagePrice& price : prices) add_unequal_gpus(spec, price);
   if (drafts_in_passes(spec)) make_draft_passes(spec, prices.back());
   if (spec.scenario.passes > 1) overlap_halves(spec, prices);
   return prices;
+}
+
+GpuTime relative_price(const Spec& spec) {
+  const StagePrice price = stage_prices(spec).front();
+  const LayerPrice& experts = price.experts;
+  const GpuLoad load = mean_load(spec.scenario, spec.scenario.main(), spec.scenario.first_layer_batch());
+  const bool exposed = price.exchange.even_ms(static_cast<double>(load.visits), experts.ms(load)) > 0;
+  return {experts.ms_per_active_slot / experts.ms_per_row,
+          experts.ms_per_visit / experts.ms_per_row,
+          experts.serial_ms_per_visit / experts.ms_per_row,
+          exposed ? price.exchange.ms_per_visit / experts.ms_per_row : 0,
+          0,
+          experts.blend,
+          experts.speeds};
 }
 
 GpuLoad mean_load(const Scenario& scenario, const Stage& stage, const Batch& batch) {
@@ -107,7 +132,8 @@ StepCost price_step(const Spec& spec, const MoeTimes& times, std::span<const Kno
   }
   cost.moved_gb = cost.moved_slots * weight_bytes / kBytesPerGb;
   cost.moe_ms = times.expert_ms + times.exchange_ms + cost.rebalance_ms;
-  cost.moe_us_per_token = kUsPerMs * cost.moe_ms / (scenario.batch().requests * tokens_gained(spec));
+  const double requests = static_cast<double>(scenario.whole_demand().requests()) / scenario.gpus();
+  cost.moe_us_per_token = kUsPerMs * cost.moe_ms / (requests * tokens_gained(spec));
   const bool from_kernels = std::holds_alternative<KernelRest>(spec.serving.rest);
   if (from_kernels) cost.backbone = backbone_times(spec);
   cost.rest_ms = from_kernels ? cost.backbone.total_ms() : rest_ms(spec, cost.moe_ms, measured_rest);
@@ -117,7 +143,7 @@ StepCost price_step(const Spec& spec, const MoeTimes& times, std::span<const Kno
     cost.step_ms_high = cost.step_ms * spec.serving.constants.band_high;
   }
   cost.user_tokens_per_s = tokens_gained(spec) * kMsPerSecond / cost.step_ms;
-  cost.gpu_tokens_per_s = cost.user_tokens_per_s * scenario.batch().requests;
+  cost.gpu_tokens_per_s = cost.user_tokens_per_s * requests;
   return cost;
 }
 

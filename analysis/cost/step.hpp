@@ -50,6 +50,8 @@ struct StagePrice {
   ExchangePrice exchange;
 };
 std::vector<StagePrice> stage_prices(const Spec& spec);
+/// The main stage's, as a policy sees it. The experts must have a size.
+GpuTime relative_price(const Spec& spec);
 /// Whether the experts have a size, without which there are no times.
 inline bool has_times(const Spec& spec) { return is_known(spec.model.expert().weight_bytes); }
 

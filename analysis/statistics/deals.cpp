@@ -14,21 +14,23 @@ constexpr int kDealsInAll = 256;
 constexpr int kLeastDeals = 6;
 constexpr int kTrialStepsPerDeal = 16;
 
-/// The visits that each GPU expects for one token of the group, under a fresh deal.
+/// The visits that each GPU expects under a fresh deal.
 Eigen::ArrayXd dealt_loads(const DispatchRule& rule, const Layout& layout, std::span<const double> popularity,
-                           Stream& stream) {
+                           const Demand& demand, Stream& stream) {
   const Cluster& cluster = layout.cluster;
   Eigen::ArrayXd loads = Eigen::ArrayXd::Zero(cluster.gpus);
+  const double tokens = demand.tokens();
   std::vector<int32_t> copy(cluster.gpus);
   for (int expert = 0; expert < layout.experts(); ++expert) {
     const auto slots = layout.copies_of(expert);
     if (slots.size() == 1) {
-      loads[cluster.gpu_of(slots[0])] += popularity[expert];
+      loads[cluster.gpu_of(slots[0])] += popularity[expert] * tokens;
       continue;
     }
     rule.by_source(cluster, slots, copy);
     deal_copies(rule, static_cast<int>(slots.size()), stream, copy);
-    for (const int32_t chosen : copy) loads[cluster.gpu_of(slots[chosen])] += popularity[expert] / cluster.gpus;
+    for (int gpu = 0; gpu < cluster.gpus; ++gpu)
+      loads[cluster.gpu_of(slots[copy[gpu]])] += popularity[expert] * demand.batch_of(gpu).tokens;
   }
   return loads;
 }
@@ -36,16 +38,15 @@ Eigen::ArrayXd dealt_loads(const DispatchRule& rule, const Layout& layout, std::
 /// The variance over deals of one layer's expected peak, in visits. Sampling noise blunts the peak, so a normal
 /// stand-in for it is added, the same for every deal.
 double peak_variance(const Scenario& scenario, const Layout& layout, std::span<const double> popularity,
-                     const Batch& batch, Stream& stream) {
+                     const Demand& demand, Stream& stream) {
   const int gpus = scenario.gpus();
   boost::random::normal_distribution<double> normal(
-      0, std::sqrt(variance_factor(batch, scenario.request_correlation)));
+      0, std::sqrt(variance_factor(demand.batch, scenario.request_correlation)));
   Eigen::ArrayXXd noise(gpus, kTrialStepsPerDeal);
   for (double& value : noise.reshaped()) value = normal(stream);
   Eigen::ArrayXd peaks(std::max(kLeastDeals, kDealsInAll / scenario.main().layers()));
   for (double& peak : peaks) {
-    const Eigen::ArrayXd visits =
-        dealt_loads(*scenario.dispatch, layout, popularity, stream) * (static_cast<double>(gpus) * batch.tokens);
+    const Eigen::ArrayXd visits = dealt_loads(*scenario.dispatch, layout, popularity, demand, stream);
     peak = ((noise.colwise() * visits.sqrt()).colwise() + visits).colwise().maxCoeff().mean();
   }
   return (peaks - peaks.mean()).square().sum() / static_cast<double>(peaks.size() - 1);
@@ -67,8 +68,9 @@ double deal_deviation(const Scenario& scenario, const StageSamples& samples) {
     if (!is_placement({placement.begin(), placement.end()}, main.router.experts))
       return kUnknown;  // edited in the file
     const Layout layout(main.cluster, main.router.experts, {placement.begin(), placement.end()});
-    variance += peak_variance(scenario, layout, popularity, main.batches[layer], stream);
-    for (const double share : popularity) mean_visits += share * main.batches[layer].tokens;
+    const Demand demand = scenario.demand(main, layer);
+    variance += peak_variance(scenario, layout, popularity, demand, stream);
+    for (const double share : popularity) mean_visits += share * demand.tokens() / demand.gpus;
   }
   return std::sqrt(variance) / mean_visits;
 }

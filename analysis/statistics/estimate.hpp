@@ -16,6 +16,11 @@ struct Dependence {
   bool independent_layers = false;  ///< each layer's variance is estimated on its own, and they are added
 
   static Dependence of(const Scenario& scenario);
+  /// Before these, a standard error is too rough to stop a run on.
+  [[nodiscard]] int64_t least_steps() const {
+    constexpr int kLeastBatches = 5;
+    return kLeastBatches * batch_steps;
+  }
 };
 
 /// A ratio of two sums over steps and layers, with its standard error by batch means, in constant memory.

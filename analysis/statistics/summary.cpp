@@ -76,7 +76,7 @@ void TimeSummary::add(const Block& block, std::span<const StagePrices> prices) {
         const double exchange_ms = price.exchange.ms(samples.max_visits[cell], mean_visits, times.layer_ms[cell]);
         const double mean_gpu_ms = times.layer_ms[cell] - times.imbalance_ms[cell];
         exchange_ms_ += exchange_ms;
-        imbalance_exchange_ms_ += exchange_ms - price.exchange.ms(mean_visits, mean_visits, mean_gpu_ms);
+        imbalance_exchange_ms_ += exchange_ms - price.exchange.even_ms(mean_visits, mean_gpu_ms);
         const GpuLoad load = gpu_load(samples, cell, gpus_, only_maxima_ ? -1 : times.slowest_gpu[cell]);
         if (price.experts.is_compute_bound(load)) compute_bound_ms_ += times.layer_ms[cell];
       }

@@ -11,8 +11,8 @@ void Settings::set(Field key, std::vector<double> values) {
 
 void Settings::set_from_text(Field key, std::string_view text) {
   std::error_code ignored;
-  const bool whole = key == "dense_layers" || key == "traffic_layout" ||
-                     (names_file(key->type) && std::filesystem::exists(text, ignored));
+  const bool whole =
+      key->has(Trait::kHoldsCommas) || (names_file(key->type) && std::filesystem::exists(text, ignored));
   std::vector<double> values;
   for (const auto item : whole ? std::vector{text} : split(text, ',')) {
     values.push_back(parse_value(key, whole ? item : trim(item)));

@@ -34,6 +34,8 @@ enum class Trait : uint8_t {
   kOfTraffic,       ///< it says which recorded traffic is read, or how
   kOfBalancing,     ///< it does nothing under forced balance
   kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
+  kHoldsCommas,     ///< its text is one value, never a list
+  kFromPrice,       ///< it tells a policy what work costs; the time keys give it once, and it then decides samples
   kAlwaysShown,     ///< a table for people has it whenever it is given
   // Results.
   kSampledOnly,   ///< roofline does not give it
@@ -107,6 +109,8 @@ inline constexpr std::array<Named<ExchangeMode>, 5> kExchangeModes{{{"auto", Exc
                                                                     {"serial", ExchangeMode::kSerial},
                                                                     {"overlapped", ExchangeMode::kOverlapped},
                                                                     {"fused", ExchangeMode::kFused}}};
+inline constexpr std::array<Named<Blend>, 3> kBlends{
+    {{"larger", Blend::kLarger}, {"sum", Blend::kSum}, {"hypotenuse", Blend::kHypotenuse}}};
 inline constexpr std::array<Named<TimeModel>, 2> kTimeModels{
     {{"roofline", TimeModel::kRoofline}, {"kernels", TimeModel::kKernels}}};
 
@@ -124,6 +128,7 @@ inline Names formats() { return names_of(kWeightFormats); }
 inline Names dense_formats() { return names_of(kDenseFormats); }
 inline Names cache_formats() { return names_of(kCacheFormats); }
 inline Names time_models() { return names_of(kTimeModels); }
+inline Names blends() { return names_of(kBlends); }
 inline Names vendors() { return {"nvidia", "amd", "other"}; }
 inline Names exchanges() { return names_of(kExchangeModes); }
 inline Names samplers() {
@@ -164,7 +169,7 @@ inline constexpr std::array kFields{
   integer("layers", 1, kMaxLayers, "MoE layers").from_model("the model's or the traffic's, else 1"),
   integer("groups", 1, 256, "Contiguous expert groups; 1 takes off the group limit").from_model("the model's, else 1"),
   integer("groups_kept", 1, 256, "Groups that one token's picks may touch").from_model("the model's, else all"),
-  key("dense_layers", Type::kText, "The model's layer numbers that are not MoE, such as 0-2 or 0-46/2").from_model("the model's or the traffic's"),
+  key("dense_layers", Type::kText, "The model's layer numbers that are not MoE, such as 0-2 or 0-46/2").from_model("the model's or the traffic's").mark(kHoldsCommas),
   key("drafter", Type::kBoolean, "Sample and price the drafter's MoE stages too; never in prefill").as("on if the model has one and tokens_per_request > 1"),
   integer("drafter_experts", 1, kMaxExperts, "Routed experts in a stage of the drafter").from_model(),
   integer("drafter_top_k", 1, kMaxTopK, "The drafter's top-k").from_model(),
@@ -176,6 +181,7 @@ inline constexpr std::array kFields{
   integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown),
   real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1"),
   integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded").mark(kAlwaysShown),
+  key("gpu_requests", Type::kText, "Requests on the GPUs that differ from requests_per_gpu, such as 0-3:0,7:96").mark(kHoldsCommas),
   key("two_batch_overlap", Type::kBoolean, "Run two half batches, each hiding the other's exchange; a sampled layer-step is then one half").is("false"),
   integer("redundant_slots", 0, kMaxSlots, "Spare slots in the group, at least; the slot total is rounded up to a multiple of ep").is("0"),
   integer("redundant_slots_per_gpu", 0, kMaxSlots, "Spare slots on each GPU, at least").is("0"),
@@ -183,7 +189,7 @@ inline constexpr std::array kFields{
   real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5").mark(kOfBalancing),
   key("traffic", Type::kPath, "A count dump or token trace: a file or a folder").mark(kOfTraffic),
   key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit").mark(kOfTraffic),
-  key("traffic_layout", Type::kText, "What the traffic's axes are, such as 'step layer expert', or its columns, such as 'layer=blk count=n'").as("what the file proves").mark(kOfTraffic),
+  key("traffic_layout", Type::kText, "What the traffic's axes are, such as 'step layer expert', or its columns, such as 'layer=blk count=n'").as("what the file proves").mark(kOfTraffic, kHoldsCommas),
   key("traffic_clean", Type::kBoolean, "Drop what is plainly not traffic: warm-up tokens, dummy steps, a fused shared expert, a common factor").as("false").mark(kOfTraffic),
   key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts").mark(kOfTraffic),
   real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace").mark(kOfBalancing),
@@ -199,6 +205,12 @@ inline constexpr std::array kFields{
   key("loaded_placement", Type::kBoolean, "The engine loads the placement from a file, which changes SGLang's two rules").as("false for eplb and eplb_hierarchical outside place, else true").mark(kOfBalancing),
   integer("gpus_per_node", 1, 4096, "For eplb_hierarchical and SGLang's rules; place takes the hardware's unless it is given").is("8").mark(kOfHardware),
   integer("row_padding", 1, 4096, "An active slot's rows are rounded up to a multiple of this").is("1"),
+  real("slot_cost", 0, 1e12, "For fastest and least_time: reading a slot's weights, in units of one visit's arithmetic").as("from the time keys").mark(kFromPrice),
+  real("visit_memory_cost", 0, 1e12, "Moving one visit's activations, in those units").as("from the time keys").mark(kFromPrice),
+  real("visit_serial_cost", 0, 1e12, "The part of a visit that nothing hides, in those units").as("from the time keys").mark(kFromPrice),
+  real("visit_exchange_cost", 0, 1e12, "The exchange of one visit to the busiest GPU, in those units").as("from the time keys").mark(kFromPrice),
+  choice("cost_blend", blends, "How memory and arithmetic make one time, for those two").as("from the time keys").mark(kFromPrice),
+  key("planned_speeds", Type::kText, "The gpu_speeds that those two work with").as("gpu_speeds").mark(kFromPrice, kHoldsCommas),
   integer("steps", 1, 1e9, "Steps scored").as("1000; with target_se, at most 1000000").mark(kFreeOfBaseline),
   integer("stride", 1, 1e11, "Score every n-th step").as("1; with drift or rebalancing, enough to span 20 of the longer time scale").mark(kOfBalancing, kFreeOfBaseline),
   integer("seed", 0, kMaxSeed, "Seeds routing, dispatch and drift").is("0").mark(kFreeOfBaseline),
@@ -233,6 +245,7 @@ inline constexpr std::array kFields{
   integer("domain_gpus", 1, 1e9, "GPUs in the scale-up domain").from_hardware().mark(kOfFabric),
   real("link_gb_per_s", 1e-6, 1e12, "Scale-up bandwidth of one GPU, each way").in("GB/s").from_hardware().mark(kOfFabric),
   real("nic_gbit_per_s", 1e-6, 1e12, "Network bandwidth of one GPU, beyond the domain").in("Gbit/s").from_hardware().mark(kOfFabric),
+  key("gpu_speeds", Type::kText, "Speeds of the GPUs that differ from 1, such as 5:0.9").timed().mark(kHoldsCommas),
   key("kernels", Type::kPresetOrPath, "The constants of the GPU's kernels: hopper, blackwell or a TOML file").from_hardware().mark(kKernelsOnly),
   key("fp8_attention", Type::kBoolean, "The GPU's attention kernels compute on a quantised cache in FP8").from_hardware().as("the hardware's, else true").mark(kKernelsOnly),
   choice("vendor", vendors, "The GPU's maker; the kernels were measured on NVIDIA's").from_hardware().mark(kKernelsOnly),

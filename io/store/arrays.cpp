@@ -171,7 +171,7 @@ void BlockReader::run(const BlockSink& sink) const {
       if (array.info->is_derived()) read<double>(array, block, nullptr);
     }
   };
-  stream_blocks(steps_, bytes, false, fill, sink);
+  stream_blocks(0, steps_, bytes, false, fill, sink);
 }
 
 bool BlockReader::read_prices(std::span<const StoredArray> arrays, const Block& block,

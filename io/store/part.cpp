@@ -14,9 +14,12 @@ namespace {
 
 /// The last record's key is this, and the sampler's version.
 constexpr std::string_view kEnd = "moecarlo part ";
+/// The same for the record that ends a block.
+constexpr std::string_view kEndOfBlock = "moecarlo block ";
 constexpr size_t kLongestKey = 256;
 
 fs::path unfinished(const fs::path& path) { return fs::path(path).replace_extension(".tmp"); }
+fs::path partial(const fs::path& path) { return fs::path(path).replace_extension(".partial"); }
 
 }  // namespace
 
@@ -25,22 +28,44 @@ Part::Part(const fs::path& path, bool fresh)
 
 std::unique_ptr<Part> Part::create(const fs::path& path) { return std::make_unique<Part>(path, true); }
 
+std::optional<std::pair<std::string, Part::Header>> Part::record_at(uint64_t offset, uint64_t file_size) const {
+  std::array<char, sizeof(Header)> raw{};
+  const bool there = file_.read_at(offset, raw);
+  const auto header = std::bit_cast<Header>(raw);
+  std::string key(std::min<size_t>(header.key_bytes, kLongestKey), '\0');
+  if (!there || key.empty() || header.chunk_bytes > file_size || !file_.read_at(offset + raw.size(), key))
+    return std::nullopt;
+  return std::pair(key, header);
+}
+
 std::unique_ptr<Part> Part::open(const fs::path& path) {
   auto part = std::make_unique<Part>(path, false);
   const uint64_t size = fs::file_size(path);
-  for (std::string key; part->sampler_version_ == 0;) {
-    std::array<char, sizeof(Header)> raw{};
-    const bool there = part->file_.read_at(part->size_, raw);
-    const auto header = std::bit_cast<Header>(raw);
-    key.resize(std::min<size_t>(header.key_bytes, kLongestKey));
-    if (!there || key.empty() || header.chunk_bytes > size || !part->file_.read_at(part->size_ + raw.size(), key)) {
-      throw DamagedData("it is cut short");
-    }
-    part->note(key, header);
-    if (const auto label = split_label(key); label && label->first == kEnd)
+  while (part->sampler_version_ == 0) {
+    const auto record = part->record_at(part->size_, size);
+    if (!record) throw DamagedData("it is cut short");
+    part->note(record->first, record->second);
+    if (const auto label = split_label(record->first); label && label->first == kEnd)
       part->sampler_version_ = static_cast<int>(label->second);
   }
   return part;
+}
+
+std::unique_ptr<Part> Part::open_partial(const fs::path& path) {
+  if (!fs::exists(partial(path))) return nullptr;
+  auto part = std::make_unique<Part>(partial(path), false);
+  const uint64_t size = fs::file_size(partial(path));
+  // Another version's blocks have the same distribution, but its drift does not join up with this one's.
+  const std::string end_of_block = fmt::format("{}{}", kEndOfBlock, kSamplerVersion);
+  std::vector<std::pair<std::string, Header>> block;
+  for (uint64_t offset = 0; const auto record = part->record_at(offset, size);) {
+    offset += sizeof(Header) + record->second.key_bytes + record->second.chunk_bytes;
+    block.push_back(*record);
+    if (record->first != end_of_block) continue;
+    for (const auto& [key, header] : std::exchange(block, {})) part->note(key, header);
+    part->sampler_version_ = kSamplerVersion;
+  }
+  return part->sampler_version_ == 0 ? nullptr : std::move(part);
 }
 
 void Part::note(const std::string& key, const Header& header) {
@@ -50,23 +75,33 @@ void Part::note(const std::string& key, const Header& header) {
   size_ = entry.extents.back().first + header.chunk_bytes;
 }
 
+void Part::add_record(const Chunk& chunk) {
+  const Header header{static_cast<uint32_t>(chunk.key.size()), static_cast<uint32_t>(chunk.rows),
+                      chunk.bytes.size()};
+  pending_.append(std::bit_cast<std::array<char, sizeof header>>(header).data(), sizeof header);
+  pending_.append(chunk.key).append(chunk.bytes);
+  note(chunk.key, header);
+}
+
 void Part::append(std::span<const Chunk> chunks) {
   pending_.clear();
-  for (const Chunk& chunk : chunks) {
-    const Header header{static_cast<uint32_t>(chunk.key.size()), static_cast<uint32_t>(chunk.rows),
-                        chunk.bytes.size()};
-    pending_.append(std::bit_cast<std::array<char, sizeof header>>(header).data(), sizeof header);
-    pending_.append(chunk.key).append(chunk.bytes);
-    note(chunk.key, header);
-  }
+  for (const Chunk& chunk : chunks) add_record(chunk);
+  add_record({fmt::format("{}{}", kEndOfBlock, kSamplerVersion), 0, ""});
   file_.write(pending_);
+}
+
+void Part::keep_partial() {
+  if (!std::exchange(is_kept_, true)) fs::rename(unfinished(path_), partial(path_));
 }
 
 // There is no fsync: a part that a power cut damages fails its checksums, and is sampled again.
 void Part::finish(int sampler_version) {
   sampler_version_ = sampler_version;
-  append(std::array{Chunk{fmt::format("{}{}", kEnd, sampler_version), 0, ""}});
-  fs::rename(unfinished(path_), path_);
+  pending_.clear();
+  add_record({fmt::format("{}{}", kEnd, sampler_version), 0, ""});
+  file_.write(pending_);
+  fs::rename(is_kept_ ? partial(path_) : unfinished(path_), path_);
+  if (!is_kept_) fs::remove(partial(path_));
 }
 
 int64_t Part::rows(const StoredArray& array) const {
@@ -125,6 +160,12 @@ std::vector<fs::path> PartsFolder::files_ending(std::string_view extension) cons
     if (entry->path().extension() == extension) files.push_back(entry->path());
   }
   return files;
+}
+
+std::vector<fs::path> PartsFolder::parts() const {
+  std::vector<fs::path> all = files_ending(".part");
+  std::ranges::copy(files_ending(".partial"), std::back_inserter(all));
+  return all;
 }
 
 void PartsFolder::remove_unfinished() const {

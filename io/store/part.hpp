@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "io/store/arrays.hpp"
@@ -11,15 +12,21 @@ namespace moecarlo {
 /// the result file is assembled. An HDF5 file cannot serve, because one that was not closed cannot be opened.
 ///
 /// The file is a series of records: a key's length, the chunk's rows and its length, then the key and the chunk.
-/// It gets its name only when it is complete.
+/// It gets its name only when it is complete. Before that it may be kept as `.partial`, and then holds whole
+/// blocks.
 class Part final : public SampleSource {
  public:
   /// Opens a finished part. Throws DamagedData.
   static std::unique_ptr<Part> open(const std::filesystem::path& path);
+  /// The whole blocks that this version left unfinished for `path`, or null.
+  static std::unique_ptr<Part> open_partial(const std::filesystem::path& path);
   static std::unique_ptr<Part> create(const std::filesystem::path& path);
   Part(const std::filesystem::path& path, bool fresh);
 
+  /// One block's.
   void append(std::span<const Chunk> chunks);
+  /// From now on, an interrupted run leaves its blocks, in place of any that an earlier one left.
+  void keep_partial();
   void finish(int sampler_version);
 
   [[nodiscard]] int sampler_version() const override { return sampler_version_; }
@@ -37,9 +44,13 @@ class Part final : public SampleSource {
     uint64_t chunk_bytes;
   };
   void note(const std::string& key, const Header& header);
+  void add_record(const Chunk& chunk);
+  /// Nothing if the record at `offset` is cut short.
+  [[nodiscard]] std::optional<std::pair<std::string, Header>> record_at(uint64_t offset, uint64_t file_size) const;
 
   std::filesystem::path path_;
   File file_;
+  bool is_kept_ = false;
   int sampler_version_ = 0;
   uint64_t size_ = 0;
   std::string pending_;
@@ -53,7 +64,7 @@ class PartsFolder {
   explicit PartsFolder(const std::filesystem::path& output);
   PartsFolder(const PartsFolder&) = delete;
   PartsFolder& operator=(const PartsFolder&) = delete;
-  /// Removes all but finished parts, and the folder if none is left.
+  /// Removes all but finished and partial parts, and the folder if none is left.
   ~PartsFolder();
 
   static std::filesystem::path folder_of(const std::filesystem::path& output);
@@ -61,7 +72,7 @@ class PartsFolder {
     return folder_of(output) / (samples_id + ".part");
   }
   [[nodiscard]] std::filesystem::path draft() const { return folder_ / "result.tmp"; }
-  [[nodiscard]] std::vector<std::filesystem::path> parts() const { return files_ending(".part"); }
+  [[nodiscard]] std::vector<std::filesystem::path> parts() const;
 
  private:
   [[nodiscard]] std::vector<std::filesystem::path> files_ending(std::string_view extension) const;

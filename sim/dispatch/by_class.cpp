@@ -12,7 +12,7 @@ namespace moecarlo {
 class ClassSampler::Builder {
  public:
   Builder(const Weights& weights, const Demand& demand, const TokenDispatcher& dispatcher)
-      : weights_(&weights), demand_(&demand), dispatcher_(&dispatcher) {
+      : weights_(&weights), demand_(&demand), dispatcher_(&dispatcher), correlated_(demand.correlated()) {
     // Beyond this, the turns themselves are the kinds.
     constexpr uint64_t kLargestPeriod = uint64_t{1} << 40U;
     for (const int32_t expert : dispatcher.layout().replicated) {
@@ -26,9 +26,9 @@ class ClassSampler::Builder {
     constexpr size_t kMostKinds = 1024;
     for (int gpu = 0; gpu < demand_->gpus; ++gpu) {
       const Batch batch = demand_->batch_of(gpu);
-      const int requests = demand_->correlated() ? batch.requests : std::min(batch.tokens, 1);
+      const int requests = batch.tokens == 0 ? 0 : correlated_ ? batch.requests : 1;
       for (int request = 0, first = 0; request < requests; ++request) {
-        const int size = demand_->correlated() ? batch.size_of(request) : batch.tokens;
+        const int size = correlated_ ? batch.size_of(request) : batch.tokens;
         if (!add_request(gpu, first, size, kMostKinds)) return false;
         first += size;
       }
@@ -69,7 +69,7 @@ class ClassSampler::Builder {
       tokens_[kind].count += run;
       signature += run * mix(kind);
     }
-    if (!demand_->correlated() || size == 1) return true;
+    if (!correlated_ || size == 1) return true;
     std::vector<UnitKind>& kinds = requests_[size];
     const auto [entry, fresh] = request_numbers_.try_emplace(signature, kinds.size());
     if (fresh) {
@@ -136,6 +136,7 @@ class ClassSampler::Builder {
   const Weights* weights_;
   const Demand* demand_;
   const TokenDispatcher* dispatcher_;
+  bool correlated_;
   uint64_t period_ = 1;  ///< turns that differ by this go to the same copy of every expert
   std::vector<UnitKind> tokens_;
   std::vector<std::pair<int, int>> examples_;      ///< a GPU and a token's index, for each kind of token

@@ -7,7 +7,7 @@
 namespace moecarlo {
 namespace {
 
-void split_randomly(const Layout& layout, LaneStreams& streams, Counts* rows) {
+void split_randomly(const Layout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
   for (const int expert : layout.replicated) {
     const std::span copies(rows + layout.first_row(expert), layout.copies_of(expert).size());
     std::ranges::fill(copies, Counts{});
@@ -15,7 +15,7 @@ void split_randomly(const Layout& layout, LaneStreams& streams, Counts* rows) {
   }
 }
 
-void split_in_turn(const Layout& layout, LaneStreams& streams, Counts* rows) {
+void split_in_turn(const Layout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
   LaneArray<uint32_t> bits;
   Counts each;
   Counts extra;
@@ -64,7 +64,7 @@ constexpr DispatchRule kSglangStaticOnOwnPlan{.name = "sglang_static",
                                               .far_sources = FarSources::kDealtEvenly};
 constexpr DispatchRule kSglangDynamicOnOwnPlan{.name = "sglang_dynamic", .split = split_randomly};
 
-constexpr std::array<DispatchRule, 8> kRules{{
+constexpr std::array<DispatchRule, 9> kRules{{
     {.name = "random", .split = split_randomly},
     {.name = "round_robin", .split = split_in_turn, .evens_out = true},
     {.name = "deepseek", .turn = deepseek_turn},
@@ -78,36 +78,13 @@ constexpr std::array<DispatchRule, 8> kRules{{
      .by_source = nearest_copy,
      .goes_by_node = true,
      .on_own_plan = &kSglangDynamicOnOwnPlan},
-    {.name = "ascend", .by_source = ascend_copy},
+    {.name = "ascend", .by_source = ascend_copy, .forbids_twins = true},
     {.name = "optimal", .split = split_optimally, .evens_out = true, .rebalances = true},
+    {.name = "least_time", .split = split_in_least_time, .evens_out = true, .rebalances = true, .knows_time = true},
 }};
 
 void shuffle(std::span<int32_t> values, Stream& stream) {
   for (int i = 1; i < std::ssize(values); ++i) std::swap(values[i], values[stream.below(i + 1)]);
-}
-
-void expect_by_source(const DispatchRule& rule, const Cluster& cluster, std::span<const int32_t> slots,
-                      Shares& shares) {
-  thread_local std::vector<int32_t> copy;
-  copy.resize(cluster.gpus);
-  rule.by_source(cluster, slots, copy);
-  int far = 0;
-  for (const int32_t chosen : copy) {
-    if (chosen == kNoCopy) {
-      ++far;
-    } else {
-      shares.by_copy[chosen] += 1.0 / cluster.gpus;
-    }
-  }
-  const int copies = static_cast<int>(slots.size());
-  for (double& share : shares.by_copy) share += static_cast<double>(far) / copies / cluster.gpus;
-  // A copy's far sources are binomial if each draws. In an even deal only the last, unfinished round is random.
-  const int last_round = far % copies;
-  const double spread = rule.far_sources == FarSources::kDrawnOnce     ? far * (copies - 1)
-                        : rule.far_sources == FarSources::kDealtEvenly ? last_round * (copies - last_round)
-                                                                       : 0;
-  const double cells = static_cast<double>(copies) * cluster.gpus;
-  shares.deal_variance = spread / (cells * cells);
 }
 
 }  // namespace
@@ -129,20 +106,6 @@ void deal_copies(const DispatchRule& rule, int copies, Stream& stream, std::span
   auto next = hand.begin();
   for (int32_t& chosen : copy) {
     if (chosen == kNoCopy) chosen = *next++;
-  }
-}
-
-void expect_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_per_gpu,
-                   std::span<const int32_t> slots, Shares& shares) {
-  shares.by_copy.assign(slots.size(), rule.by_origin() ? 0 : 1.0 / static_cast<double>(slots.size()));
-  shares.deal_variance = 0;
-  if (rule.by_source != nullptr) expect_by_source(rule, cluster, slots, shares);
-  if (rule.turn == nullptr) return;
-  constexpr int kTokensThatShowAnyBias = 1024;
-  const int tokens = std::min(tokens_per_gpu, kTokensThatShowAnyBias);
-  for (int gpu = 0; gpu < cluster.gpus; ++gpu) {
-    for (int token = 0; token < tokens; ++token)
-      shares.by_copy[rule.turn(gpu, token) % slots.size()] += 1.0 / (cluster.gpus * tokens);
   }
 }
 

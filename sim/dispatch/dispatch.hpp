@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "sim/dispatch/layout.hpp"
+#include "sim/gpu_time.hpp"
 #include "sim/simd/lanes.hpp"
 
 namespace moecarlo {
@@ -21,15 +22,17 @@ enum class FarSources : uint8_t {
 struct DispatchRule {
   std::string_view name;
   /// Splits the counts in the experts' rows into the rows of their copies.
-  void (*split)(const Layout& layout, LaneStreams& streams, Counts* rows) = nullptr;
+  void (*split)(const Layout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows) = nullptr;
   /// A visit goes to copy number `turn` modulo the number of copies.
   uint64_t (*turn)(int gpu, int token) = nullptr;
   /// Sets the copy number that each source GPU uses for the expert in `slots`, or kNoCopy.
   void (*by_source)(const Cluster& cluster, std::span<const int32_t> slots, std::span<int32_t> copy) = nullptr;
   bool goes_by_node = false;  ///< it depends on gpus_per_node, and only such a rule has far sources
   FarSources far_sources = FarSources::kDrawnPerVisit;
-  bool evens_out = false;   ///< the copies share the sampling noise, and add none
-  bool rebalances = false;  ///< load can pass from GPU to GPU through shared experts
+  bool evens_out = false;      ///< the copies share the sampling noise, and add none
+  bool rebalances = false;     ///< load can pass from GPU to GPU through shared experts
+  bool knows_time = false;     ///< it minimises time, and not visits
+  bool forbids_twins = false;  ///< its engine refuses two copies of an expert on one GPU
   /// What the engine does instead, if anything, with a placement that it made itself and did not load.
   const DispatchRule* on_own_plan = nullptr;
 
@@ -47,15 +50,9 @@ std::span<const DispatchRule> dispatch_rules();
 /// Gives a copy to each source that has kNoCopy, if the rule deals.
 void deal_copies(const DispatchRule& rule, int copies, Stream& stream, std::span<int32_t> copy);
 
-/// The shares of an expert's visits that its copies can expect, before any deal is known.
-struct Shares {
-  std::vector<double> by_copy;
-  double deal_variance = 0;  ///< of each share, from one deal to another
-};
-void expect_shares(const DispatchRule& rule, const Cluster& cluster, int tokens_per_gpu,
-                   std::span<const int32_t> slots, Shares& shares);
-
 /// The integer split with the lowest peak GPU load.
-void split_optimally(const Layout& layout, LaneStreams& streams, Counts* rows);
+void split_optimally(const Layout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows);
+/// The split with the least time that a local search finds, which is never more than that one's.
+void split_in_least_time(const Layout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows);
 
 }  // namespace moecarlo

@@ -10,8 +10,8 @@
 
 namespace moecarlo {
 
-void stream_blocks(int64_t steps, size_t block_bytes, bool in_order, const std::function<void(Block&)>& produce,
-                   const BlockSink& sink) {
+void stream_blocks(int64_t first_step, int64_t steps, size_t block_bytes, bool in_order,
+                   const std::function<void(Block&)>& produce, const BlockSink& sink) {
   constexpr size_t kBytesInFlight = size_t{256} << 20U;
   struct Slot {
     Block block;
@@ -22,7 +22,7 @@ void stream_blocks(int64_t steps, size_t block_bytes, bool in_order, const std::
   const auto blocks = static_cast<size_t>(divide_up(steps, kBlockSteps));
   std::vector<Slot> slots(
       std::max<size_t>(1, std::min({2 * threads - 1, blocks, kBytesInFlight / (block_bytes + 1)})));
-  size_t next = 0;
+  auto next = static_cast<size_t>(first_step / kBlockSteps);
   std::atomic<bool> wanted = true;
 
   const auto issue = [&](tbb::flow_control& flow) -> Slot* {

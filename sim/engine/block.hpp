@@ -46,9 +46,10 @@ struct Block {
 /// is called for one block at a time, in order, while the block still lives, and returns false to end the run.
 using BlockSink = std::function<std::function<bool()>(const Block&)>;
 
-/// Passes blocks 0, 1, ... from `produce` to the sink, using the current oneTBB arena. With `in_order`, `produce`
-/// too is called for one block at a time. `block_bytes` bounds how many are in flight.
-void stream_blocks(int64_t steps, size_t block_bytes, bool in_order, const std::function<void(Block&)>& produce,
-                   const BlockSink& sink);
+/// Passes the blocks from `first_step` to before `steps` from `produce` to the sink, using the current oneTBB
+/// arena. With `in_order`, `produce` too is called for one block at a time. `block_bytes` bounds how many are in
+/// flight.
+void stream_blocks(int64_t first_step, int64_t steps, size_t block_bytes, bool in_order,
+                   const std::function<void(Block&)>& produce, const BlockSink& sink);
 
 }  // namespace moecarlo

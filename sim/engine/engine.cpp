@@ -56,13 +56,17 @@ void size_arrays(const Scenario& scenario, const Stage& stage, const Block& bloc
 
 }  // namespace
 
-Engine::Engine(const Scenario& scenario) : scenario_(&scenario) {
+Engine::Engine(const Scenario& scenario, const Checkpoint& from) : scenario_(&scenario), first_step_(from.steps) {
   for (int stage = 0; stage < std::ssize(scenario.stages); ++stage) {
     for (int layer = 0; layer < scenario.stages[stage].layers(); ++layer) places_.emplace_back(stage, layer);
   }
   layers_.resize(places_.size());
   for_each_index(places_.size(), [&](size_t i) {
-    layers_[i] = std::make_unique<Layer>(scenario, places_[i].first, places_[i].second);
+    const auto [stage, layer] = places_[i];
+    const size_t slots = scenario.stages[stage].cluster.slots;
+    const auto last = from.steps > 0 ? std::span(from.placements[stage]).subspan(layer * slots, slots)
+                                     : std::span<const int32_t>();
+    layers_[i] = std::make_unique<Layer>(scenario, stage, layer, from.steps, last);
   });
 }
 
@@ -84,8 +88,8 @@ void Engine::run(const BlockSink& sink) {
     return scenario_->drifts(stage) || scenario_->rebalances(stage);
   });
   stream_blocks(
-      scenario_->steps, sizeof(int32_t) * layers_.size() * per_layer, in_order, [&](Block& block) { fill(block); },
-      sink);
+      first_step_, scenario_->steps, sizeof(int32_t) * layers_.size() * per_layer, in_order,
+      [&](Block& block) { fill(block); }, sink);
 }
 
 std::vector<Placement> Engine::first_placements() const {

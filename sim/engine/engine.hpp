@@ -7,11 +7,17 @@ namespace moecarlo {
 
 class Layer;
 
+/// Where an earlier run stopped, after whole blocks. That and the keys are all that later steps depend on.
+struct Checkpoint {
+  int64_t steps = 0;
+  std::vector<std::vector<int32_t>> placements;  ///< the last plan's, by stage, as [layer, slot]
+};
+
 /// Samples a scenario on the current oneTBB arena. The samples do not depend on the number of threads.
 class Engine {
  public:
   /// Fits the weights and makes the first plans. The scenario must outlive the engine.
-  explicit Engine(const Scenario& scenario);
+  explicit Engine(const Scenario& scenario, const Checkpoint& from = {});
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
@@ -26,6 +32,7 @@ class Engine {
   void fill(Block& block);
 
   const Scenario* scenario_;
+  int64_t first_step_;
   std::vector<std::pair<int, int>> places_;  ///< stage and layer
   std::vector<std::unique_ptr<Layer>> layers_;
 };

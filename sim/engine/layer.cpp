@@ -8,7 +8,7 @@
 
 namespace moecarlo {
 
-Layer::Layer(const Scenario& scenario, int stage, int layer)
+Layer::Layer(const Scenario& scenario, int stage, int layer, int64_t scored, std::span<const int32_t> last)
     : scenario_(&scenario),
       stage_(&scenario.stages[stage]),
       layer_(layer),
@@ -18,7 +18,9 @@ Layer::Layer(const Scenario& scenario, int stage, int layer)
       planner_(scenario, stage, layer, traffic_),
       own_rows_(stage_->cluster.slots) {
   std::iota(own_rows_.begin(), own_rows_.end(), 0);
-  adopt(0);
+  const int64_t number = scored > 0 ? plan_number(scenario, *stage_, scored - 1) : 0;
+  if (scored > 0) planner_.restore(number, {last.begin(), last.end()});
+  adopt(number);
 }
 
 void Layer::adopt(int64_t number) {
@@ -113,7 +115,7 @@ std::span<const int32_t> Layer::find_slots(std::span<const int64_t> steps, std::
     draw_by_origin(steps, rows);
     by_token_->finish(streams, rows.data());
   } else if (scenario_->dispatches(*stage_)) {
-    scenario_->dispatch->split(layout, streams, rows.data());
+    scenario_->dispatch->split(layout, scenario_->gpu_time, streams, rows.data());
   }
   return layout.slot_rows;
 }

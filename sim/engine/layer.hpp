@@ -9,7 +9,8 @@ namespace moecarlo {
 /// Samples one layer: popularity, placement, expert counts, slot counts, GPU tallies.
 class Layer {
  public:
-  Layer(const Scenario& scenario, int stage, int layer);
+  /// If an earlier run has `scored` some steps, `last` is the placement that it had at the end.
+  Layer(const Scenario& scenario, int stage, int layer, int64_t scored, std::span<const int32_t> last);
   Layer(const Layer&) = delete;
   Layer& operator=(const Layer&) = delete;
   ~Layer() = default;

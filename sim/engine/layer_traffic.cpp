@@ -26,7 +26,7 @@ LayerTraffic::LayerTraffic(const Scenario& scenario, int stage, int layer, Detai
       key_(StreamKey::of(scenario.seed, recorded != nullptr ? Purpose::kPlanning : Purpose::kRouting)
                .then(static_cast<int64_t>(place_.value))),
       router_(stage_->routing->source == Source::kSlots ? slot_router(*stage_) : stage_->choices().simplified()),
-      demand_{stage_->cluster.gpus, stage_->batches[layer], scenario.request_correlation},
+      demand_(scenario.demand(*stage_, layer)),
       kind_(&choose_sampler(scenario.sampler, router_, demand_, needed)) {
   const bool served = recorded == nullptr;
   if (served && stage_->routing->needs_traffic()) recorded = stage_->traffic.get();

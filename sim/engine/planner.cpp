@@ -5,9 +5,34 @@
 #include "sim/memo.hpp"
 
 namespace moecarlo {
+namespace {
+
+/// Extends a key by all that a policy that `knows_dispatch` also plans for.
+StreamKey with_conditions(StreamKey key, const PlanInput& input) {
+  for (int gpu = 0; gpu < input.demand.gpus; ++gpu)
+    key = key.then(input.demand.batch_of(gpu).tokens).then(input.demand.batch_of(gpu).requests);
+  const GpuTime& time = input.time;
+  const std::array numbers{input.demand.request_correlation,
+                           input.share_of_picks,
+                           time.active_slot,
+                           time.visit_memory,
+                           time.visit_serial,
+                           time.exchange,
+                           time.padding_rows};
+  return hashed(hashed(key, numbers), time.speeds)
+      .then(static_cast<int64_t>(time.blend))
+      .then(reinterpret_cast<intptr_t>(input.dispatch));
+}
+
+}  // namespace
 
 Planner::Planner(const Scenario& scenario, int stage, int layer, LayerTraffic& served)
     : scenario_(&scenario), stage_(&scenario.stages[stage]), stage_index_(stage), layer_(layer), served_(&served) {}
+
+void Planner::restore(int64_t number, Placement placement) {
+  plan_ = {Layout(stage_->cluster, stage_->router.experts, std::move(placement)), 1, {}};
+  number_ = number;
+}
 
 const Plan& Planner::plan(int64_t number) {
   if (number_ < number - 1) make(number - 1);
@@ -83,9 +108,11 @@ Placement Planner::place(const View& view) const {
                         cluster,
                         view.loads,
                         view.step_loads,
-                        std::max(1, stage_->batches[layer_].tokens),
+                        scenario_->demand(*stage_, layer_),
                         scenario_->dispatch,
-                        scenario_->rebalances(*stage_)};
+                        scenario_->rebalances(*stage_),
+                        scenario_->gpu_time,
+                        stage_->visits_per_token() / stage_->router.top_k};
   if (stage_->routing->is_forced()) return place_linear(input);
   if (policy.place == nullptr) return (*stage_->given_placements)[layer_];
   if (!policy.follows_load || policy.needs_steps || input.hurried) return policy.place(input);
@@ -96,7 +123,7 @@ Placement Planner::place(const View& view) const {
        {input.router.top_k, input.router.groups, cluster.gpus, cluster.slots, cluster.gpus_per_node}) {
     key = key.then(part);
   }
-  if (policy.knows_dispatch) key = key.then(input.tokens_per_gpu).then(reinterpret_cast<intptr_t>(input.dispatch));
+  if (policy.knows_dispatch) key = with_conditions(key, input);
   return *made.get(
       key, [&] { return policy.place(input); }, 4 * cluster.slots + 256);
 }
@@ -113,7 +140,8 @@ void Planner::make(int64_t number) {
     const double staying = plan_->layout.planned_max_over_mean(view.loads);
     if (!policy.needs_steps && !policy.knows_dispatch && staying <= next.planned_max_over_mean + 1e-12) {
       next = {plan_->layout, staying, {}};
-    } else if (!policy.knows_dispatch || !scenario_->dispatch->by_origin()) {
+    } else if (!policy.knows_dispatch ||
+               (!scenario_->dispatch->by_origin() && scenario_->gpu_time.speeds.empty())) {
       const int block = policy.by_node ? std::min(cluster.gpus, cluster.gpus_per_node) : cluster.gpus;
       next.layout =
           Layout(cluster, stage_->router.experts, align_with(cluster, before, next.layout.placement, block));

@@ -22,6 +22,8 @@ class Planner {
   /// Numbers must not fall. A plan that no scored step uses is made only if it comes just before one that is, to
   /// count the moves between the two.
   const Plan& plan(int64_t number);
+  /// Carries on from a plan that an earlier run made.
+  void restore(int64_t number, Placement placement);
 
  private:
   struct View {

@@ -21,6 +21,9 @@ struct Stage {
   std::vector<int32_t> layer_numbers;
   int dense_layers = 0;        ///< the others of the model, which are not sampled
   std::vector<Batch> batches;  ///< by layer; a layer may have no tokens
+  /// By layer and GPU, if the GPUs' batches differ.
+  std::vector<std::shared_ptr<const std::vector<Batch>>> unequal_batches;
+  double mean_over_usual = 1;  ///< the mean GPU's tokens over those in `batches`
   const RoutingModel* routing = nullptr;
   const PlacementPolicy* placement = nullptr;
   std::shared_ptr<const Traffic> traffic;
@@ -35,9 +38,9 @@ struct Stage {
   [[nodiscard]] double visits_per_token() const {
     return static_cast<double>(router.top_k) * router.experts / choices().experts;
   }
-  /// One GPU's, rounded.
+  /// The mean GPU's, rounded.
   [[nodiscard]] int even_visits(const Batch& batch) const {
-    return static_cast<int>(std::llround(batch.tokens * visits_per_token()));
+    return static_cast<int>(std::llround(batch.tokens * mean_over_usual * visits_per_token()));
   }
   [[nodiscard]] int layers() const { return static_cast<int>(batches.size()); }
 };
@@ -46,6 +49,8 @@ struct Stage {
 struct Scenario {
   std::vector<Stage> stages;  ///< the main model first
   Batch whole_batch;
+  std::shared_ptr<const std::vector<Batch>> unequal_whole_batches;  ///< by GPU, if they differ
+  GpuTime gpu_time;                                                 ///< for a policy or rule that minimises time
   int passes = 1;  ///< through each layer in a step: 2 under two-batch overlap, of which one is sampled
   double skew = 0;
   double request_correlation = 0;
@@ -72,6 +77,19 @@ struct Scenario {
   /// layers may see less.
   [[nodiscard]] const Batch& batch() const { return whole_batch; }
   [[nodiscard]] const Batch& first_layer_batch() const { return main().batches.front(); }
+
+  [[nodiscard]] Batch fullest_batch() const {
+    return unequal_whole_batches ? std::ranges::max(*unequal_whole_batches, {}, &Batch::tokens) : whole_batch;
+  }
+  /// The group's batches in a step.
+  [[nodiscard]] Demand whole_demand() const {
+    return {gpus(), whole_batch, request_correlation, unequal_whole_batches};
+  }
+  [[nodiscard]] Demand demand(const Stage& stage, int layer) const {
+    return {gpus(), stage.batches[layer], request_correlation,
+            stage.unequal_batches.empty() ? nullptr : stage.unequal_batches[layer]};
+  }
+  [[nodiscard]] bool minimises_time() const { return main().placement->knows_time || dispatch->knows_time; }
 
   [[nodiscard]] Detail detail(const Stage& stage) const {
     return dispatches(stage) ? dispatch->needs() : Detail::kCounts;

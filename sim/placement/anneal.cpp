@@ -1,13 +1,9 @@
 #include "sim/placement/anneal.hpp"
 
 #include <cmath>
-#include <numeric>
-#include <tuple>
 
-// For any t > 0, E max L_g <= log(sum over GPUs of E exp(t L_g)) / t, and the bound is close near
-// t = sqrt(2 log N) / sigma. A GPU's log E exp(t L) / t is a sum over its slots of the mean visits plus a term in
-// their variance. So the search minimises a smooth maximum of these effective loads, and a move costs a few
-// exponentials.
+#include "sim/placement/packing.hpp"
+
 namespace moecarlo {
 namespace {
 
@@ -28,72 +24,130 @@ constexpr double kLeastSum = 0.01;
 constexpr double kMostSum = 1e4;
 constexpr double kLargestExponent = 50;
 
+/// One form's effective loads, by GPU.
+struct Terms {
+  std::vector<double> slowness;
+  std::vector<double> load;
+  std::vector<double> term;    ///< exp(scale (load - peak))
+  std::vector<double> change;  ///< that a proposal would make to the load
+  std::vector<double> proposed_term;
+  int maximum = 0;  ///< which it belongs to
+};
+
+/// A smooth maximum over the terms of one or two forms.
+struct Maximum {
+  double sharpness = 0;  ///< t times the mean load, the unit of loads here
+  double unit = 0;
+  double scale = 0;  ///< the sharpness of the present stage
+  double peak = 0;
+  double sum = 0;
+  double weight = 0;  ///< of a change in the sum, such that the mean GPU's terms make 1
+};
+
+template <int kForms>
 class Search {
  public:
-  Search(const PlanInput& input, const Placement& start)
+  Search(const PlanInput& input, SlotLoads& loads, const Placement& start)
       : input_(&input),
+        loads_(&loads),
         per_gpu_(input.cluster.slots_per_gpu()),
         allowed_(copies_allowed_per_gpu(input)),
         placement_(start),
         slots_of_(input.router.experts),
-        slot_load_(start.size()),
-        load_(input.cluster.gpus),
-        term_(input.cluster.gpus),
-        change_(input.cluster.gpus) {
-    const double mean_visits = static_cast<double>(input.tokens_per_gpu) * input.router.top_k;
-    const double tilt = std::min(1.0, std::sqrt(2 * std::log(input.cluster.gpus) / mean_visits));
-    noise_ = (std::expm1(tilt) - tilt) / tilt;
-    sharpness_ = tilt * mean_visits;
-    const double total = std::accumulate(input.loads.begin(), input.loads.end(), 0.0);
-    for (const double load : input.loads) share_.push_back(total > 0 ? load / total : 0);
-    for (int slot = 0; slot < std::ssize(start); ++slot) slots_of_[start[slot]].push_back(slot);
-    for (int expert = 0; expert < input.router.experts; ++expert) propose(expert, slots_of_[expert]);
-    commit();
+        slot_load_(start.size()) {
+    const std::vector<double> by_gpu(input.cluster.gpus);
+    for (int f = 0; f < kForms; ++f) {
+      const SlotLoads::Form& form = loads.forms()[f];
+      terms_[f] = {by_gpu, by_gpu, by_gpu, by_gpu, by_gpu, form.of_exchange ? 1 : 0};
+      for (int gpu = 0; gpu < input.cluster.gpus; ++gpu) terms_[f].slowness[gpu] = loads.slowness(f, gpu);
+      if (std::ssize(maxima_) == terms_[f].maximum) maxima_.push_back({form.tilt * form.unit, form.unit});
+    }
+    for (int slot = 0; slot < std::ssize(start); ++slot) {
+      slots_of_[start[slot]].push_back(slot);
+      gpu_of_.push_back(slot / per_gpu_);
+    }
+    for (int expert = 0; expert < input.router.experts; ++expert) {
+      propose(expert, slots_of_[expert]);
+      commit();
+    }
   }
 
   [[nodiscard]] const Placement& placement() const { return placement_; }
-  /// t times the mean load, the unit of loads here.
-  [[nodiscard]] double sharpness() const { return sharpness_; }
-  /// The smooth maximum of the effective loads.
   double energy() {
-    rescale(sharpness_);
-    return peak_ + std::log(sum_) / sharpness_;
+    rescale(1);
+    double energy = 0;
+    for (const Maximum& maximum : maxima_)
+      energy += maximum.unit * (maximum.peak + std::log(maximum.sum) / maximum.scale);
+    return energy;
   }
 
-  void run(int moves, double sharpness, double temperature, bool keep_copies, Stream& stream) {
-    rescale(sharpness);
-    const int slots = input_->cluster.slots;
+  /// `progress` runs from 0 in the first stage to 1 in the last.
+  void run(int moves, double progress, double temperature, bool keep_copies, Stream& stream) {
+    rescale(progress);
+    const uint64_t slots = placement_.size();
     for (int move = 0; move < moves; ++move) {
-      // Of two random slots, the one on the busier GPU.
-      int slot = stream.below(slots);
-      if (const int other = stream.below(slots); load_[other / per_gpu_] > load_[slot / per_gpu_]) slot = other;
-      const int partner = stream.below(slots);
-      const int from = placement_[slot];
-      const int to = placement_[partner];
-      const bool spare = slots_of_[from].size() > 1;
-      if (from == to || (keep_copies && (spare || slots_of_[to].size() > 1)) || !has_room(slot, to)) continue;
+      // One random number gives three slots. Of the first two, the one on the busier GPU moves.
+      constexpr unsigned kBits = 21;
+      const uint64_t bits = stream();
+      const auto draw = [&](unsigned part) {
+        return static_cast<int>((bits >> (part * kBits) & ((1U << kBits) - 1)) * slots >> kBits);
+      };
+      const int slot = pressure(gpu_of_[draw(1)]) > pressure(gpu_of_[draw(0)]) ? draw(1) : draw(0);
+      const int partner = draw(2);
+      const bool spare = slots_of_[placement_[slot]].size() > 1;
+      const bool plain = !spare && slots_of_[placement_[partner]].size() == 1;
+      if (plain ? is_hopeless_swap(slot, partner, temperature) : keep_copies) continue;
       // A spare copy is in turn swapped with the partner, or given to the partner's expert.
-      const bool swap = !spare || move % 2 == 0;
-      if (swap && (slot / per_gpu_ == partner / per_gpu_ || !has_room(partner, from))) continue;
-
-      edit(from_slots_, slots_of_[from], slot, swap ? partner : -1);
-      edit(to_slots_, slots_of_[to], swap ? partner : -1, slot);
-      propose(from, from_slots_);
-      propose(to, to_slots_);
-      if (!accept(temperature, stream)) continue;
-      commit();
-      slots_of_[from].swap(from_slots_);
-      slots_of_[to].swap(to_slots_);
-      placement_[slot] = to;
-      if (swap) placement_[partner] = from;
-      if (sum_ < kLeastSum || sum_ > kMostSum) rescale(sharpness);
+      try_move(slot, partner, !spare || move % 2 == 0, temperature, stream);
+      const auto out_of_range = [](const Maximum& one) { return one.sum < kLeastSum || one.sum > kMostSum; };
+      if (std::ranges::any_of(maxima_, out_of_range)) rescale(progress);
     }
   }
 
  private:
+  [[nodiscard]] double pressure(int gpu) const {
+    double sum = terms_[0].term[gpu];
+    for (int f = 1; f < kForms; ++f) sum += terms_[f].term[gpu];
+    return sum;
+  }
+
+  /// Most swaps of two only copies are refused, and exp(x) >= 1 + x + x^2 / 2 + x^3 / 6 shows that at little cost.
+  [[nodiscard]] bool is_hopeless_swap(int slot, int partner, double temperature) const {
+    const auto least_growth = [](double x) { return std::max(-1.0, x * (1 + x * (1.0 / 2 + x * (1.0 / 6)))); };
+    const int gpu = gpu_of_[slot];
+    const int other = gpu_of_[partner];
+    double rise = 0;
+    for (int f = 0; f < kForms; ++f) {
+      const Terms& own = terms_[f];
+      const Maximum& maximum = maxima_[own.maximum];
+      const double gain = maximum.scale * (slot_load_[partner][f] - slot_load_[slot][f]);
+      rise += maximum.weight * (own.term[gpu] * least_growth(gain * own.slowness[gpu]) +
+                                own.term[other] * least_growth(-gain * own.slowness[other]));
+    }
+    return rise >= kHopelessRise * temperature || gpu == other;
+  }
+
+  void try_move(int slot, int partner, bool swap, double temperature, Stream& stream) {
+    const int from = placement_[slot];
+    const int to = placement_[partner];
+    if (from == to || !has_room(slot, to) ||
+        (swap && (gpu_of_[slot] == gpu_of_[partner] || !has_room(partner, from))))
+      return;
+    edit(from_slots_, slots_of_[from], slot, swap ? partner : -1);
+    edit(to_slots_, slots_of_[to], swap ? partner : -1, slot);
+    propose(from, from_slots_);
+    propose(to, to_slots_);
+    if (!accept(temperature, stream)) return forget();
+    commit();
+    slots_of_[from].swap(from_slots_);
+    slots_of_[to].swap(to_slots_);
+    placement_[slot] = to;
+    if (swap) placement_[partner] = from;
+  }
+
   [[nodiscard]] bool has_room(int slot, int expert) const {
-    const auto first = placement_.begin() + (slot - slot % per_gpu_);
-    return std::count(first, first + per_gpu_, expert) < allowed_;
+    return std::ranges::count_if(slots_of_[expert], [&](int32_t own) { return gpu_of_[own] == gpu_of_[slot]; }) <
+           allowed_;
   }
 
   static void edit(std::vector<int32_t>& result, const std::vector<int32_t>& slots, int removed, int added) {
@@ -104,131 +158,145 @@ class Search {
     if (added >= 0) result.insert(std::ranges::upper_bound(result, added), added);
   }
 
-  const Shares& shares_of(std::span<const int32_t> slots) {
-    if (shares_.size() <= slots.size()) shares_.resize(slots.size() + 1);
-    Shares& shares = shares_[slots.size()];
-    if (shares.by_copy.empty() || (slots.size() > 1 && input_->dispatch->by_source != nullptr))
-      expect_shares(*input_->dispatch, input_->cluster, input_->tokens_per_gpu, slots, shares);
-    return shares;
-  }
-
-  /// What a load that depends on the deal adds to the expected peak. A small variance counts as sampling noise
-  /// does; a large one sets the peak by itself, and then adds sqrt(2 log N) deviations.
-  [[nodiscard]] double deal_risk(double variance) const {
-    if (variance == 0) return 0;
-    const double as_noise = sharpness_ * variance / 2;
-    const double alone = std::sqrt(2 * std::log(input_->cluster.gpus) * variance);
-    return as_noise * alone / std::hypot(as_noise, alone);
-  }
-
   /// Notes the effective loads that the expert would have in these slots.
   void propose(int expert, std::span<const int32_t> slots) {
-    const auto& [shares, deal_variance] = shares_of(slots);
-    const double whole = share_[expert] * input_->cluster.gpus;
-    const double risk = deal_risk(whole * whole * deal_variance);
-    const double popularity = std::min(1.0, share_[expert] * input_->router.top_k);
+    const auto loads = loads_->of(expert, slots);
     for (size_t i = 0; i < slots.size(); ++i) {
-      // The variance of the slot's visits over their mean.
-      const double dispersion = input_->dispatch->evens_out     ? (1 - popularity) * shares[i]
-                                : input_->dispatch->by_origin() ? 1 - popularity
-                                                                : 1 - popularity * shares[i];
-      const double load = share_[expert] * shares[i] * input_->cluster.gpus * (1 + noise_ * dispersion) + risk;
-      if (load == slot_load_[slots[i]]) continue;
-      const int gpu = slots[i] / per_gpu_;
-      proposed_.emplace_back(slots[i], load);
+      const FormLoads& old = slot_load_[slots[i]];
+      if (std::equal(old.begin(), old.begin() + kForms, loads[i].begin())) continue;
+      const int gpu = gpu_of_[slots[i]];
+      proposed_.emplace_back(slots[i], loads[i]);
       if (std::ranges::find(touched_, gpu) == touched_.end()) touched_.push_back(gpu);
-      change_[gpu] += load - slot_load_[slots[i]];
+      for (int f = 0; f < kForms; ++f) terms_[f].change[gpu] += (loads[i][f] - old[f]) * terms_[f].slowness[gpu];
     }
   }
 
-  [[nodiscard]] double term(int gpu) const {
-    return std::exp(std::clamp(scale_ * (load_[gpu] + change_[gpu] - peak_), -kLargestExponent, kLargestExponent));
+  [[nodiscard]] double term(const Terms& own, int gpu) const {
+    const Maximum& maximum = maxima_[own.maximum];
+    return std::exp(std::clamp(maximum.scale * (own.load[gpu] + own.change[gpu] - maximum.peak), -kLargestExponent,
+                               kLargestExponent));
   }
 
-  /// Metropolis's rule, on the change in the sum relative to its mean term. A refused proposal is forgotten.
+  /// Metropolis's rule (Kirkpatrick, Gelatt and Vecchi, Science 220, 1983), on the change in the sums relative to
+  /// their mean terms.
   bool accept(double temperature, Stream& stream) {
     double rise = 0;
-    for (const int gpu : touched_) rise += term(gpu) - term_[gpu];
-    const double heat = temperature * sum_ / input_->cluster.gpus;
-    if (rise <= 0 || (rise < kHopelessRise * heat && stream.uniform() < std::exp(-rise / heat))) return true;
-    forget();
-    return false;
+    for (Terms& own : terms_) {
+      for (const int gpu : touched_) {
+        own.proposed_term[gpu] = term(own, gpu);
+        rise += maxima_[own.maximum].weight * (own.proposed_term[gpu] - own.term[gpu]);
+      }
+    }
+    return rise <= 0 || (rise < kHopelessRise * temperature && stream.uniform() < std::exp(-rise / temperature));
   }
 
   void commit() {
     for (const auto& [slot, load] : proposed_) slot_load_[slot] = load;
-    for (const int gpu : touched_) {
-      sum_ -= term_[gpu];
-      sum_ += term_[gpu] = term(gpu);
-      load_[gpu] += change_[gpu];
+    for (Terms& own : terms_) {
+      for (const int gpu : touched_) {
+        maxima_[own.maximum].sum += own.proposed_term[gpu] - own.term[gpu];
+        own.term[gpu] = own.proposed_term[gpu];
+        own.load[gpu] += own.change[gpu];
+      }
     }
+    weigh();
     forget();
   }
 
   void forget() {
-    for (const int gpu : touched_) change_[gpu] = 0;
+    for (Terms& own : terms_) {
+      for (const int gpu : touched_) own.change[gpu] = 0;
+    }
     touched_.clear();
     proposed_.clear();
   }
 
-  void rescale(double sharpness) {
-    scale_ = sharpness;
-    peak_ = std::ranges::max(load_);
-    sum_ = 0;
-    for (int gpu = 0; gpu < input_->cluster.gpus; ++gpu) sum_ += term_[gpu] = term(gpu);
+  /// The maxima count by the time that a change in each would take.
+  void weigh() {
+    for (Maximum& maximum : maxima_)
+      maximum.weight =
+          maximum.sum > 0 ? input_->cluster.gpus * maximum.unit / (maximum.scale * maximum.sum * total_reach_) : 0;
+  }
+
+  void rescale(double progress) {
+    total_reach_ = 0;
+    for (Maximum& maximum : maxima_) {
+      const double soft = std::min(maximum.sharpness, kFirstSharpness);
+      maximum.scale = soft * std::pow(maximum.sharpness / soft, progress);
+      maximum.peak = maximum.sum = 0;
+      total_reach_ += maximum.unit / maximum.scale;
+    }
+    for (const Terms& own : terms_)
+      maxima_[own.maximum].peak = std::max(maxima_[own.maximum].peak, std::ranges::max(own.load));
+    for (Terms& own : terms_) {
+      for (int gpu = 0; gpu < input_->cluster.gpus; ++gpu)
+        maxima_[own.maximum].sum += own.term[gpu] = term(own, gpu);
+    }
+    weigh();
   }
 
   const PlanInput* input_;
+  SlotLoads* loads_;
   int per_gpu_;
   int allowed_;
-  double noise_ = 0;
-  double sharpness_ = 0;
-  std::vector<double> share_;   ///< of all visits, by expert
-  std::vector<Shares> shares_;  ///< among copies, by their number
+  std::vector<int32_t> gpu_of_;
 
   Placement placement_;
   std::vector<std::vector<int32_t>> slots_of_;
-  std::vector<double> slot_load_;
-  std::vector<double> load_;
-  std::vector<double> term_;  ///< exp(scale (load - peak))
-  double scale_ = 0;
-  double peak_ = 0;
-  double sum_ = 0;
+  std::vector<FormLoads> slot_load_;
+  std::array<Terms, kForms> terms_;
+  std::vector<Maximum> maxima_;
+  double total_reach_ = 1;
 
   std::vector<int32_t> from_slots_;
   std::vector<int32_t> to_slots_;
-  std::vector<std::pair<int, double>> proposed_;
+  std::vector<std::pair<int, FormLoads>> proposed_;
   std::vector<int> touched_;
-  std::vector<double> change_;
 };
 
-}  // namespace
-
-Placement anneal(const PlanInput& input, std::span<const Placement> starts, int moves, bool keep_copies) {
-  Placement best;
-  double least = 0;
-  const auto keep_if_best = [&](Search& search) {
+template <int kForms>
+Annealed anneal_forms(const PlanInput& input, SlotLoads& loads, std::span<const Placement> starts, int moves,
+                      bool keep_copies) {
+  constexpr double kRounding = 1e-12;
+  Annealed best;
+  const auto keep_if_best = [&](Search<kForms>& search) {
     const double energy = search.energy();
-    if (best.empty() || energy < least - 1e-12) std::tie(best, least) = std::pair(search.placement(), energy);
+    if (best.placement.empty() || energy < best.energy * (1 - kRounding)) best = {search.placement(), energy};
   };
   for (const Placement& start : starts) {
-    Search search(input, start);
+    Search<kForms> search(input, loads, start);
     keep_if_best(search);
   }
   Stream stream(StreamKey::of(0, Purpose::kSearch));
   const int attempts = std::clamp(kFewSlots / input.cluster.slots * 2, 1, kMostAttempts);
   for (int attempt = 0; attempt < attempts; ++attempt) {
-    Search search(input, best);
-    const double soft = std::min(search.sharpness(), kFirstSharpness);
+    Search<kForms> search(input, loads, best.placement);
     const double hot = attempts > 1 ? kFirstTemperatureWithFewSlots : kFirstTemperature;
     for (int stage = 0; stage < kStages; ++stage) {
       const double progress = stage / (kStages - 1.0);
-      search.run(moves / kStages / attempts, soft * std::pow(search.sharpness() / soft, progress),
-                 hot * std::pow(kLastOverFirstTemperature, progress), keep_copies, stream);
+      search.run(moves / kStages / attempts, progress, hot * std::pow(kLastOverFirstTemperature, progress),
+                 keep_copies, stream);
       keep_if_best(search);
     }
   }
   return best;
+}
+
+}  // namespace
+
+int usual_moves(const PlanInput& input) {
+  constexpr int kMovesPerSlot = 1000;
+  constexpr int kLeastMoves = 60'000;
+  constexpr int kMostMoves = 1'500'000;
+  constexpr int kHurriedDivisor = 10;
+  return std::clamp(kMovesPerSlot * input.cluster.slots, kLeastMoves, kMostMoves) /
+         (input.hurried ? kHurriedDivisor : 1);
+}
+
+Annealed anneal(const PlanInput& input, SlotLoads& loads, std::span<const Placement> starts, int moves,
+                bool keep_copies) {
+  constexpr std::array kByForms{anneal_forms<1>, anneal_forms<2>, anneal_forms<kMostForms>};
+  return kByForms[loads.forms().size() - 1](input, loads, starts, moves, keep_copies);
 }
 
 }  // namespace moecarlo

@@ -3,10 +3,12 @@
 #include <numeric>
 #include <queue>
 
+#include "sim/routing/routing.hpp"
+
 namespace moecarlo {
 namespace {
 
-constexpr std::array<PlacementPolicy, 7> kPolicies{{
+constexpr std::array<PlacementPolicy, 8> kPolicies{{
     {.name = "linear", .place = place_linear},
     {.name = "round_robin", .place = place_round_robin},
     {.name = "eplb", .place = place_eplb, .follows_load = true, .runs_in_engine = true},
@@ -17,6 +19,7 @@ constexpr std::array<PlacementPolicy, 7> kPolicies{{
      .runs_in_engine = true},
     {.name = "step_peak", .place = place_step_peak, .follows_load = true, .needs_steps = true},
     {.name = "refined", .place = place_refined, .follows_load = true, .knows_dispatch = true},
+    {.name = "fastest", .place = place_fastest, .follows_load = true, .knows_dispatch = true, .knows_time = true},
     {.name = "file"},
 }};
 
@@ -38,6 +41,14 @@ Placement place_round_robin(const PlanInput& input) {
     contents[(i + (experts % gpus == 0 ? i / experts : 0)) % gpus].push_back(i % experts);
   }
   return flatten(contents);
+}
+
+std::vector<double> planned_popularity(const PlanInput& input) {
+  constexpr double kLeastShare = 1e-12;
+  const double total = std::accumulate(input.loads.begin(), input.loads.end(), 0.0);
+  std::vector<double> loads(input.loads.begin(), input.loads.end());
+  for (double& load : loads) load = (total > 0 ? load / total : 0) + kLeastShare;
+  return capped_popularity(loads, std::min(input.router.top_k, input.router.experts));
 }
 
 std::vector<int> replicate(std::span<const double> loads, std::vector<int> copies, int slots, int most) {

@@ -15,9 +15,11 @@ struct PlanInput {
   Cluster cluster;
   std::span<const double> loads;      ///< by expert, on any scale
   std::span<const float> step_loads;  ///< [expert, step], for a policy that `needs_steps`
-  int tokens_per_gpu = 1;
+  Demand demand = {};
   const DispatchRule* dispatch = nullptr;
-  bool hurried = false;  ///< one plan of many, so a search should be short
+  bool hurried = false;       ///< one plan of many, so a search should be short
+  GpuTime time = {};          ///< for a policy or rule that `knows_time`
+  double share_of_picks = 1;  ///< that go to these experts, and not to those that cost nothing
 };
 
 struct PlacementPolicy {
@@ -27,6 +29,7 @@ struct PlacementPolicy {
   bool needs_steps = false;
   bool by_node = false;         ///< keeps expert groups within nodes
   bool knows_dispatch = false;  ///< plans for the batch and the dispatch rule
+  bool knows_time = false;      ///< minimises time, and not visits
   bool runs_in_engine = false;  ///< engines have it built in, and load the others from a file
 };
 
@@ -38,6 +41,10 @@ Placement place_eplb(const PlanInput& input);
 Placement place_eplb_hierarchical(const PlanInput& input);
 Placement place_step_peak(const PlanInput& input);
 Placement place_refined(const PlanInput& input);
+Placement place_fastest(const PlanInput& input);
+
+/// The probability that a token picks each expert, by the loads. None is quite 0.
+std::vector<double> planned_popularity(const PlanInput& input);
 
 /// Each spare slot goes to the expert with the highest load per copy, up to `most` copies; ties to the lowest
 /// index. `copies` holds the copies given so far.

@@ -1,7 +1,5 @@
 #include "sim/samplers/counts.hpp"
 
-#include <map>
-
 #include "sim/simd/weight_kernels.hpp"
 
 namespace moecarlo {
@@ -15,18 +13,9 @@ const Reals* lane_inside(const Tree& tree, const LaneWeights* weights) {
 }
 
 CountSampler::CountSampler(const Weights& weights, const Demand& demand, bool any_weights)
-    : Sampler(weights.router, demand), descent_(Tree::of(weights.router), weights, {}, any_weights) {
-  std::map<int, int, std::greater<>> by_size;
-  for (int gpu = 0; demand.correlated() && gpu < demand.gpus; ++gpu) {
-    const Batch batch = demand.batch_of(gpu);
-    if (batch.requests == 0) continue;
-    by_size[batch.short_size() + 1] += batch.long_requests();
-    by_size[batch.short_size()] += batch.requests - batch.long_requests();
-  }
-  for (const auto& [size, requests] : by_size) {
-    if (size > 1 && requests > 0) requests_.emplace_back(size, requests);
-  }
-}
+    : Sampler(weights.router, demand),
+      descent_(Tree::of(weights.router), weights, {}, any_weights),
+      requests_(demand.requests_by_size()) {}
 
 void CountSampler::draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const {
   draw_with(nullptr, key, steps, filled_with(1), 1, rows);

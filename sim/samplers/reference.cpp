@@ -30,14 +30,13 @@ class ReferenceSampler final : public Sampler {
 
   void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const override {
     clear_rows(rows, router().experts);
-    const Batch& batch = demand().batch;
+    const auto by_size = demand().requests_by_size();
     for (size_t lane = 0; lane < steps.size(); ++lane) {
       Stream stream(key.then(steps[lane]));
       int independent = demand().tokens();
-      for (int size = batch.short_size(); demand().correlated() && size <= batch.short_size() + 1; ++size) {
-        const int requests =
-            size > batch.short_size() ? batch.long_requests() : batch.requests - batch.long_requests();
-        const int alike = binomial(demand().gpus * requests, demand().request_correlation, stream);
+      for (const auto& entry : by_size) {
+        const int size = entry.first;
+        const int alike = binomial(entry.second, demand().request_correlation, stream);
         walk(alike, stream, [&](int expert, int count) { rows[expert][lane] += size * count; });
         independent -= size * alike;
       }

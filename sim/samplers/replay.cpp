@@ -8,22 +8,28 @@ namespace {
 class TraceReplay final : public Sampler {
  public:
   TraceReplay(const Traffic& traffic, int layer, const Demand& demand)
-      : Sampler({traffic.experts, traffic.top_k}, demand),
-        traffic_(&traffic),
-        layer_(layer),
-        runs_{Runs(traffic.trace, demand.batch.short_size()), Runs(traffic.trace, demand.batch.short_size() + 1)} {}
+      : Sampler({traffic.experts, traffic.top_k}, demand), traffic_(&traffic), layer_(layer) {
+    for (int gpu = 0; gpu < demand.gpus; ++gpu) {
+      const Batch batch = demand.batch_of(gpu);
+      if (batch.tokens == 0) continue;
+      for (const int size : {batch.short_size(), batch.short_size() + 1})
+        runs_.try_emplace(size, traffic.trace, size);
+    }
+  }
 
   void draw_tokens(StreamKey key, int64_t step, const TokenVisitor& visit) const override {
     Stream stream(key.then(step));
-    const Batch& batch = demand().batch;
+    int gpu = -1;
+    Batch batch{0, 0};
     int request = 0;
     int64_t token = 0;
     int64_t end = 0;
     const auto fill = [&](std::span<int32_t> picks) {
       for (size_t at = 0; at < picks.size(); ++token) {
         if (token == end) {
-          const int size = batch.size_of(request++ % batch.requests);
-          const Runs& runs = runs_[size - batch.short_size()];
+          for (; request == batch.requests || batch.tokens == 0; request = 0) batch = demand().batch_of(++gpu);
+          const int size = batch.size_of(request++);
+          const Runs& runs = runs_.at(size);
           token = runs.start(static_cast<int64_t>(stream.uniform() * static_cast<double>(runs.count())));
           end = token + size;
         }
@@ -36,7 +42,7 @@ class TraceReplay final : public Sampler {
  private:
   const Traffic* traffic_;
   int layer_;
-  std::array<Runs, 2> runs_;  ///< for the shorter and the longer requests
+  std::map<int, Runs> runs_;  ///< by the size of a request
 };
 
 class SeriesReplay final : public Sampler {
@@ -65,7 +71,7 @@ class SeriesReplay final : public Sampler {
 
 std::unique_ptr<Sampler> replay_sampler(const Traffic& traffic, int layer, const Demand& demand,
                                         int64_t first_step) {
-  const Demand as_recorded{demand.gpus, demand.batch, 0};
+  const Demand as_recorded{demand.gpus, demand.batch, 0, demand.unequal};
   if (traffic.trace.tokens > 0) return std::make_unique<TraceReplay>(traffic, layer, as_recorded);
   return std::make_unique<SeriesReplay>(traffic, layer, as_recorded, first_step);
 }

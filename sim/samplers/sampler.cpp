@@ -46,17 +46,18 @@ void Sampler::draw_tokens(StreamKey /*key*/, int64_t /*step*/, const TokenVisito
 void Sampler::assemble(StreamKey key, const std::function<void(std::span<int32_t>)>& fill,
                        const TokenVisitor& visit) const {
   const size_t k = router_.top_k;
-  const Batch& batch = demand_.batch;
+  const bool correlated = demand_.correlated();
   thread_local std::vector<int32_t> pool;
   thread_local std::vector<int32_t> shared;
   shared.resize(k);
   Stream coins(key.then(-1));
   std::span<int32_t> unused;
   int undrawn = demand_.tokens();
-  int request = 0;
   int left_in_request = 0;
   bool alike = false;
   for (int gpu = 0; gpu < demand_.gpus; ++gpu) {
+    const Batch batch = demand_.batch_of(gpu);
+    int request = 0;
     for (int first = 0; first < batch.tokens;) {
       if (unused.empty()) {
         pool.resize(std::min(undrawn, kRunTokens) * k);
@@ -64,9 +65,9 @@ void Sampler::assemble(StreamKey key, const std::function<void(std::span<int32_t
         fill(unused = pool);
       }
       const auto picks = unused.first(std::min(unused.size(), (batch.tokens - first) * k));
-      for (size_t at = 0; demand_.correlated() && at < picks.size(); at += k, --left_in_request) {
+      for (size_t at = 0; correlated && at < picks.size(); at += k, --left_in_request) {
         if (left_in_request == 0) {
-          left_in_request = batch.size_of(request++ % batch.requests);
+          left_in_request = batch.size_of(request++);
           alike = coins.uniform() < demand_.request_correlation;
           std::copy_n(&picks[at], k, shared.begin());
         } else if (alike) {

@@ -11,17 +11,6 @@
 
 namespace moecarlo {
 
-/// What the group routes in one layer-step.
-struct Demand {
-  int gpus = 1;
-  Batch batch;
-  double request_correlation = 0;  ///< the probability that a request's tokens all pick alike
-
-  [[nodiscard]] Batch batch_of(int /*gpu*/) const { return batch; }
-  [[nodiscard]] int tokens() const { return gpus * batch.tokens; }
-  [[nodiscard]] bool correlated() const { return request_correlation > 0 && batch.tokens > batch.requests; }
-};
-
 /// Consecutive tokens of one GPU, with their picks as [token, pick].
 struct TokenRun {
   int gpu = 0;

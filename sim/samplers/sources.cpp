@@ -7,14 +7,19 @@ namespace {
 /// GPUs' tokens are independent of each other, so each GPU's counts are an exact draw of their own.
 class SourceSampler final : public Sampler {
  public:
-  SourceSampler(const Weights& weights, const Demand& demand)
-      : Sampler(weights.router, demand),
-        one_gpu_(count_sampler(weights, {1, demand.batch, demand.request_correlation})) {}
+  SourceSampler(const Weights& weights, const Demand& demand) : Sampler(weights.router, demand) {
+    for (int gpu = 0; gpu < demand.gpus; ++gpu) {
+      const Batch batch = demand.batch_of(gpu);
+      auto& sampler = by_batch_[{batch.tokens, batch.requests}];
+      if (!sampler) sampler = count_sampler(weights, {1, batch, demand.request_correlation});
+    }
+  }
 
   bool draw_by_source(StreamKey key, std::span<const int64_t> steps, const SourceVisitor& visit) const override {
     thread_local std::vector<Counts> own;
     for (int gpu = 0; gpu < demand().gpus; ++gpu) {
-      one_gpu_->draw_counts(key.then(-1 - gpu), steps, own);
+      const Batch batch = demand().batch_of(gpu);
+      by_batch_.at({batch.tokens, batch.requests})->draw_counts(key.then(-1 - gpu), steps, own);
       visit(gpu, std::span(own).first(router().experts));
     }
     return true;
@@ -28,7 +33,7 @@ class SourceSampler final : public Sampler {
   }
 
  private:
-  std::unique_ptr<Sampler> one_gpu_;
+  std::map<std::pair<int, int>, std::unique_ptr<Sampler>> by_batch_;
 };
 
 }  // namespace

@@ -30,6 +30,7 @@ struct Request {
     Execution how;
     how.threads = threads;
     how.watch = watch;
+    how.dry_run = dry_run;
     return how;
   }
   /// The same, into the output.
@@ -38,7 +39,6 @@ struct Request {
     how.output = output;
     how.other_inputs.assign(files.begin(), files.end());
     how.force = force;
-    how.dry_run = dry_run;
     return how;
   }
 };
@@ -54,6 +54,10 @@ struct Answer {
   bool display_only = false;  ///< programs get the display too, whatever the format
   bool passed = true;         ///< false if the command is a check, and it failed
 };
+
+/// The points, with the time and file size that a dry run expects.
+Answer dry_run_answer(const Request& request, std::span<const Point> points, const Outcome& outcome,
+                      Inputs& inputs);
 
 Answer run_command(const Request& request, Inputs& inputs);
 Answer analyze_command(const Request& request, Inputs& inputs);

@@ -80,21 +80,36 @@ std::string gain_text(const Point& placed, const Point& linear, double saved) {
   return text;
 }
 
+void compare_with_fastest(const Point& placed, const Point& fastest, Notes& notes) {
+  constexpr double kNotableShare = 0.005;
+  const double saved = placed.cost.moe_ms - fastest.cost.moe_ms;
+  if (!(saved > std::max(kNotableShare * placed.cost.moe_ms,
+                         2 * std::hypot(placed.times.expert_ms_se, fastest.times.expert_ms_se))))
+    return;
+  notes.warn("slower_than_fastest", fmt::format("refined balances visits, and is slower here than a placement made "
+                                                "for time: --placement fastest would take "
+                                                "{:.3g} ms ({:.1f}%) off the experts and their exchange",
+                                                saved, 100 * saved / placed.cost.moe_ms));
+}
+
 }  // namespace
 
 Answer place_command(const Request& request, Inputs& inputs) {
   const Placing placing = resolve_placing(request.sweep(), inputs);
-  if (request.output.empty()) refuse("place needs -o FILE");
-  const fs::path target = placement_target(request, inputs);
+  if (request.output.empty() && !request.dry_run) refuse("place needs -o FILE");
+  const fs::path target = request.output.empty() ? fs::path() : placement_target(request, inputs);
   const PlacementFormat& format = *placing.format;
+  std::vector<Point> points{placing.point, placing.linear};
+  if (placing.fastest) points.push_back(*placing.fastest);
+  SweepPoints sweep = with_measurements(std::move(points), inputs);
+  const Outcome outcome = execute(sweep, inputs, request.sampling());
+  if (request.dry_run) return dry_run_answer(request, sweep.points, outcome, inputs);
   const ModelPlacement placement = make_placement(placing, request.threads, inputs);
-  const std::string contents = format.write(placement);
-  SweepPoints sweep = with_measurements({placing.point, placing.linear}, inputs);
-  execute(sweep, inputs, request.sampling());
-  write_whole_file(target, contents);
+  write_whole_file(target, format.write(placement));
 
-  const Point& placed = sweep.points.front();
-  const Point& linear = sweep.points.back();
+  const Point& placed = sweep.points[0];
+  const Point& linear = sweep.points[1];
+  if (placing.fastest) compare_with_fastest(placed, sweep.points.back(), inputs.notes());
   const Usage usage = format.usage(placement, fs::absolute(request.output).lexically_normal().string());
   for (const std::string& warning : usage.warnings) inputs.notes().warn("engine_will_not_follow", warning);
   const std::string cautions = fmt::format("{}", fmt::join(usage.cautions, "\n"));
@@ -106,6 +121,8 @@ Answer place_command(const Request& request, Inputs& inputs) {
   answer.table.add_constant("expert_time_saved", Type::kReal, saved);
   answer.table.add_constant("linear_exchange_ms", Type::kReal, linear.times.exchange_ms);
   answer.table.add_constant("linear_step_ms", Type::kReal, linear.cost.step_ms);
+  answer.table.add_constant("fastest_expert_ms", Type::kReal,
+                            placing.fastest ? sweep.points.back().times.expert_ms : kUnknown);
   answer.table.add_constant("engine_flags", Type::kText, intern(usage.flags));
   answer.table.add_constant("engine_cautions", Type::kText, intern(cautions));
 

@@ -94,7 +94,8 @@ Answer plan_command(const Request& request, Inputs& inputs) {
         "--rest-ms");
   drop_what_does_not_fit(points, notes);
   SweepPoints sweep = with_measurements(std::move(points), inputs);
-  execute(sweep, inputs, request.sampling());
+  const Outcome outcome = execute(sweep, inputs, request.sampling());
+  if (request.dry_run) return dry_run_answer(request, sweep.points, outcome, inputs);
   drop_what_has_no_time(sweep.points, whole_step, notes);
   if (request.min_user_speed) drop_what_is_too_slow(sweep.points, *request.min_user_speed, notes);
 

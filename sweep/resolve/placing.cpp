@@ -1,5 +1,6 @@
 #include "sweep/resolve/placing.hpp"
 
+#include "analysis/cost/step.hpp"
 #include "io/text/words.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"
@@ -36,7 +37,8 @@ Placing resolve_placing(Sweep sweep, Inputs& inputs) {
     refuse("place needs --engine sglang, trtllm or ascend{}",
            engine.empty() ? "" : fmt::format("; {} loads no placement file", engine));
   }
-  if (!settings.has("placement") && !settings.has("placement_file")) settings.set("placement", {intern("refined")});
+  const bool by_default = !settings.has("placement") && !settings.has("placement_file");
+  if (by_default) settings.set("placement", {intern("refined")});
   if (engine == "sglang" && !settings.has("dispatch")) settings.set("dispatch", {intern("sglang_dynamic")});
   const std::string node_source = adopt_node_size(settings, inputs);
   Point point = expand(sweep, inputs).front();
@@ -56,6 +58,9 @@ Placing resolve_placing(Sweep sweep, Inputs& inputs) {
   }
   return {point,
           with_sampling_keys(point, parse_keys("placement=linear"), inputs),
+          by_default && has_times(point.spec)
+              ? std::optional(with_sampling_keys(point, parse_keys("placement=fastest"), inputs))
+              : std::nullopt,
           &format,
           LayerNumbers(row.whole("layers"), row.text("dense_layers")),
           names_of_model(row, inputs),

@@ -9,7 +9,8 @@ namespace moecarlo {
 /// What `place` is asked for.
 struct Placing {
   Point point;
-  Point linear;  ///< the same with no balancer
+  Point linear;                  ///< the same with no balancer
+  std::optional<Point> fastest;  ///< the same under that policy, if the user left the choice to the default
   const PlacementFormat* format = nullptr;
   LayerNumbers layers;
   std::string model_names;  ///< whatever names the model, plain

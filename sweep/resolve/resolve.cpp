@@ -4,6 +4,8 @@
 #include <unordered_set>
 
 #include "io/text/files.hpp"
+#include "sweep/resolve/gpus.hpp"
+#include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/sampling_keys.hpp"
@@ -54,6 +56,16 @@ std::vector<PointRow> with_time_keys(const std::vector<PointRow>& stored, const 
   return points;
 }
 
+/// A policy that minimises time learns the price here, once. Pricing stored samples again leaves that alone.
+Point typed_for_sampling(PointRow keys, Inputs& inputs) {
+  Point point = typed(std::move(keys), inputs);
+  if (!point.spec.scenario.minimises_time()) return point;
+  fill_gpu_time(point.keys.row, point.spec);
+  point.keys.samples_id = samples_id(point.keys.row, inputs);
+  point.spec.scenario.gpu_time = gpu_time_of(point.keys.row);
+  return point;
+}
+
 }  // namespace
 
 Point resolve(const Row& keys, Inputs& inputs) {
@@ -61,7 +73,7 @@ Point resolve(const Row& keys, Inputs& inputs) {
   resolve_sampling(point, inputs);
   resolve_time(point, inputs);
   require_backbone(point);
-  return typed(std::move(point), inputs);
+  return typed_for_sampling(std::move(point), inputs);
 }
 
 std::vector<Point> expand(const Sweep& sweep, Inputs& inputs) {
@@ -101,7 +113,8 @@ std::vector<Point> restore(std::vector<PointRow> stored, const Settings& time_ke
 Sweep sweep_of(std::span<const Point> points) {
   Sweep sweep(points.size());
   for (size_t i = 0; i < points.size(); ++i) {
-    const Row keys = given_keys(points[i].keys);
+    Row keys = given_keys(points[i].keys);
+    for (const Field key : fields_with(Trait::kFromPrice)) keys[key] = points[i].keys.row[key];
     for (const Field key : all_keys()) {
       if (keys.has(key)) sweep[i].settings.set(key, {keys[key]});
     }
@@ -121,8 +134,11 @@ void default_to_kernels(Sweep& sweep) {
 Point with_sampling_keys(const Point& point, const Row& changes, Inputs& inputs) {
   PointRow keys = point.keys;
   keys.row.overlay(changes);
+  for (const Field key : fields_with(Trait::kFromPrice)) {
+    if (!keys.was_given(key)) keys.row.clear(key);
+  }
   resolve_sampling(keys, inputs, false);
-  return typed(std::move(keys), inputs);
+  return typed_for_sampling(std::move(keys), inputs);
 }
 
 }  // namespace moecarlo

@@ -90,6 +90,8 @@ void resolve_traffic(Row& row, Inputs& inputs) {
     refuse("routing = replay needs a request of at least {} tokens, and {} has none; lower tokens_per_request",
            longest, quote(row.text("traffic")));
   }
+  if (!has_tokens && row.has("gpu_requests"))
+    refuse("gpu_requests needs tokens, and a count series has none; use routing = measured");
   if (!has_tokens && find_named(dispatch_rules(), row.text("dispatch")).by_origin()) {
     refuse("dispatch = {} needs tokens, and a count series has none; use routing = measured", row.text("dispatch"));
   }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "sim/engine/engine.hpp"
+#include "sweep/resolve/gpus.hpp"
 #include "sweep/resolve/model.hpp"
 
 namespace moecarlo {
@@ -24,6 +25,8 @@ Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
   stage.layer_numbers.resize(row.whole("drafter_layers"));
   std::iota(stage.layer_numbers.begin(), stage.layer_numbers.end(), first_layer);
   stage.batches.assign(stage.layer_numbers.size(), main.batches.front());
+  if (!main.unequal_batches.empty())
+    stage.unequal_batches.assign(stage.batches.size(), main.unequal_batches.front());
   // Dumps and placement files do not cover the drafter.
   if (main.routing->needs_traffic()) stage.routing = &find_named(routing_models(), "uniform");
   if (main.placement->place == nullptr || (main.placement->by_node && stage.router.groups != main.router.groups)) {
@@ -50,6 +53,7 @@ Serving serving_of(const PointRow& point, Inputs& inputs) {
   serving.layer.calibration = {row["compute_efficiency"], row["memory_efficiency"], row["layer_latency_us"]};
   serving.layer.overlap = row.flag("overlap");
   serving.exchange.mode = find_named(kExchangeModes, row.text("exchange")).value;
+  serving.gpu_speeds = speeds_of(row, "gpu_speeds");
   serving.rebalancing.stall_ms = row["rebalance_ms"];
   serving.memory.reserved_gb = row.find("reserved_gb");
   serving.time_model = find_named(kTimeModels, row.text("time_model")).value;
@@ -93,29 +97,23 @@ int64_t slots_of(const Row& row, Field experts) {
 Scenario outline_scenario(const Row& row) {
   const LayerNumbers numbers(row.whole("layers"), row.text("dense_layers"));
   const Batch whole{row.whole("tokens_per_gpu"), row.whole("requests_per_gpu")};
-  const int passes = row.flag("two_batch_overlap") ? 2 : 1;
-  const Batch batch{static_cast<int>(divide_up(whole.tokens, passes)),
-                    static_cast<int>(divide_up(whole.requests, passes))};
   Stage main;
   main.router = router_of(row);
   main.zero_experts = row.whole("zero_experts");
   main.cluster = cluster_of(row, "experts");
   main.layer_numbers = numbers.moe;
   main.dense_layers = numbers.total - static_cast<int>(numbers.moe.size());
-  main.batches.assign(numbers.moe.size(), batch);
-  if (row.text("phase") == "prefill") {
-    const auto tail = std::min<int64_t>(batch.tokens, batch.requests * row.large("prefill_tail_tokens"));
-    std::fill(main.batches.begin() + row.whole("prefill_layers"), main.batches.end(),
-              Batch{static_cast<int>(tail), batch.requests});
-  }
+  main.batches = batches_by_layer(row, whole);
   main.routing = &find_named(routing_models(), row.text("routing"));
   main.placement = &find_named(placement_policies(), row.text("placement"));
 
   Scenario scenario;
   scenario.stages.push_back(main);
-  if (row.flag("drafter")) scenario.stages.push_back(drafter_stage(row, main, numbers.total));
   scenario.whole_batch = whole;
-  scenario.passes = passes;
+  add_unequal_batches(row, scenario);
+  if (row.flag("drafter")) scenario.stages.push_back(drafter_stage(row, scenario.main(), numbers.total));
+  scenario.passes = row.flag("two_batch_overlap") ? 2 : 1;
+  scenario.gpu_time = gpu_time_of(row);
   scenario.skew = row["skew"];
   scenario.request_correlation = row["request_correlation"];
   scenario.drift = row["drift"];

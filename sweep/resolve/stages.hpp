@@ -10,10 +10,11 @@ struct CauseStages {
   Point balanced;
   Point independent;  ///< independent tokens pick slots uniformly
   Point correlated;   ///< those of a request pick alike
-  Point planned;      ///< the real popularity, under a plan that knows it
+  Point planned;      ///< the real popularity, as it drifts, under a plan that always knows it
   Point stale;        ///< the plan that the keys really give
   Point dispatched;   ///< the keys' dispatch rule, and no longer `random`
-  Point whole;        ///< the point itself, which differs from the last only under replay
+  Point replayed;     ///< which differs from the last only under replay
+  Point whole;        ///< the point itself, whose GPUs may be unequal
 };
 CauseStages take_causes_away(const Point& point, Inputs& inputs);
 

@@ -147,6 +147,10 @@ void note_times(const Point& point, Notes& notes) {
       notes.warn("line_ignores_context",
                  "rest_ms is a line that does not follow context, which here changes memory and not step_ms");
   }
+  if (point.spec.has_unequal_gpus() && has_rest(point.spec) && !std::holds_alternative<KernelRest>(serving.rest))
+    notes.assume("equal_rest",
+                 "the time outside routed experts is that of a GPU with requests_per_gpu at full speed; time_model "
+                 "= kernels takes the slowest GPU's");
   if (serving.rebalancing.stall_ms > 0 && !point.spec.scenario.rebalances(point.spec.scenario.main()))
     notes.warn("unused_key",
                "rebalance_ms does nothing where no rebalance happens; that needs interval, and a placement that "

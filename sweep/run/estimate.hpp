@@ -1,25 +1,36 @@
 #pragma once
 
-#include "sim/engine/scenario.hpp"
+#include "sweep/run/sample_set.hpp"
 
-// Rough costs of a run, before it starts.
+// What a run will cost, before it starts.
 namespace moecarlo {
 
-/// The steps that a set is likely to take, which under `target_se` is less than its cap.
-double expected_steps(const Scenario& scenario);
-
-/// One thread's seconds to sample a set, on the workstation whose benchmarks gave the constants.
-double nominal_seconds(const Scenario& scenario);
-/// Its seconds to make a point's objects in HDF5, which one thread does while the others sample.
-inline constexpr double kNominalSecondsToStore = 2e-3;
-/// How many times slower than that workstation this machine is, from a few milliseconds of sampling.
-double machine_slowness();
-
-struct StoredBytes {
-  double samples = 0;    ///< once for a set
-  double per_point = 0;  ///< prices and attributes
-  double overhead = 0;   ///< HDF5's own, once for a set
+struct Estimate {
+  double steps = 0;    ///< which under `target_se` are fewer than its cap
+  double seconds = 0;  ///< of one thread, to sample and price them
 };
-StoredBytes expected_bytes(const Scenario& scenario);
+
+/// From the keys alone, on the workstation whose benchmarks gave the constants.
+Estimate nominal_estimate(const Scenario& scenario, size_t points);
+/// That workstation's seconds to make a point's objects in HDF5, which one thread does while the others sample.
+inline constexpr double kNominalSecondsToStore = 2e-3;
+
+/// Estimates on this machine, by sampling a little of each set. Once it has spent about a second, it takes the
+/// nominal estimates of the other sets, corrected as those of the first ones had to be.
+class Estimator {
+ public:
+  /// Keeps a reference to `inputs`.
+  explicit Estimator(Inputs& inputs) : inputs_(&inputs) {}
+  Estimate of(const SampleSet& set);
+  /// How many times slower than that workstation this machine is.
+  double slowness();
+
+ private:
+  Inputs* inputs_;
+  std::optional<double> slowness_;
+  double spent_seconds_ = 0;
+  Estimate nominal_sum_;
+  Estimate measured_sum_;
+};
 
 }  // namespace moecarlo

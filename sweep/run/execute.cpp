@@ -10,7 +10,7 @@
 #include "sweep/run/assumptions.hpp"
 #include "sweep/run/corrections.hpp"
 #include "sweep/run/costs.hpp"
-#include "sweep/run/estimate.hpp"
+#include "sweep/run/forecast.hpp"
 #include "sweep/run/listing.hpp"
 #include "sweep/run/replaceable.hpp"
 #include "sweep/run/threads.hpp"
@@ -32,21 +32,32 @@ class Executor {
     if (!how_.output.empty()) prepare_output();
     for (size_t i = 0; i < sets_.size(); ++i)
       fresh_[i] = !has_part(sets_[i]) && source_of(sets_[i]) == nullptr ? 1 : 0;
-    if (!how_.output.empty()) check_space();
     with_threads(how_.threads, [&](int started) {
       if (started < how_.threads)
         inputs_->notes().warn("fewer_threads",
                               fmt::format("{} threads could not start, so the run uses {}", how_.threads, started));
       check_fresh_popularities();
+      forecast_ = forecast(sets_, fresh_, *inputs_, {started, !how_.output.empty(), how_.dry_run});
+      if (!how_.output.empty()) check_space();
       if (how_.dry_run) return;
+      if (how_.watch.on_long_run && forecast_.seconds > kLongRunSeconds) how_.watch.on_long_run(forecast_.seconds);
       if (how_.watch.on_start) how_.watch.on_start();
       evaluate_and_publish();
     });
-    Outcome outcome{std::vector<bool>(sweep_->points.size()), 0};
+    Outcome outcome{std::vector<bool>(sweep_->points.size()), 0, resumed_steps_};
+    outcome.costs.resize(sweep_->points.size());
+    outcome.total.seconds = forecast_.seconds;
     for (size_t i = 0; i < sets_.size(); ++i) {
       outcome.baseline_sets_sampled += sets_[i].members.front().is_measurement ? fresh_[i] : 0;
       for (const auto& member : sets_[i].members) {
-        if (!member.is_measurement) outcome.sampled[member.number] = fresh_[i] != 0;
+        const SetForecast& own = forecast_.sets[i];
+        const bool first = &member == sets_[i].members.data();
+        const Outcome::Cost cost{first ? own.seconds : 0,
+                                 own.bytes.per_point + (first ? own.bytes.samples + own.bytes.overhead : 0)};
+        outcome.total.bytes += cost.bytes;
+        if (member.is_measurement) continue;
+        outcome.sampled[member.number] = fresh_[i] != 0;
+        outcome.costs[member.number] = cost;
       }
     }
     return outcome;
@@ -82,8 +93,9 @@ class Executor {
   void check_space() const {
     constexpr double kCopiesOfPrices = 1.5;  // members often share theirs in the part
     double needed = 0;
-    for (const SampleSet& set : sets_) {
-      const StoredBytes bytes = expected_bytes(set.scenario());
+    for (size_t i = 0; i < sets_.size(); ++i) {
+      const SampleSet& set = sets_[i];
+      const StoredBytes& bytes = forecast_.sets[i].bytes;
       needed += bytes.samples * (has_part(set) ? 1 : 2) + bytes.overhead +
                 bytes.per_point * kCopiesOfPrices * static_cast<double>(set.members.size());
     }
@@ -109,10 +121,10 @@ class Executor {
   /// Whether work should end, because the caller asks or another thread has failed.
   [[nodiscard]] bool stopping() const { return failed_ || how_.watch.cancel.stop_requested(); }
 
-  std::unique_ptr<Part> evaluate(size_t index, const SampleSource* stored) {
+  std::unique_ptr<Part> evaluate(size_t index, const SampleSource* stored, bool is_partial = false) {
     const SampleSet& set = sets_[index];
     auto part = parts_ ? Part::create(PartsFolder::part_of(how_.output, set.id())) : nullptr;
-    const double per_step = static_cast<double>(work_[index]) / expected_steps(set.scenario());
+    const double per_step = static_cast<double>(work_[index]) / forecast_.sets[index].steps;
     int64_t left = work_[index];
     const auto on_block = [&](const Block& block) {
       if (stopping()) throw Cancelled();
@@ -125,7 +137,7 @@ class Executor {
     };
     // Isolated, so that a thread waiting on this set does not start another.
     tbb::this_task_arena::isolate([&] {
-      evaluate_set(set, *inputs_, {stored, part.get(), how_.by_layer, on_block});
+      evaluate_set(set, *inputs_, {stored, is_partial, part.get(), how_.by_layer, on_block});
     });
     progress_->done += left;
     return part;
@@ -160,6 +172,16 @@ class Executor {
       if (!how_.force) source->refuse_damaged(reason + "; give --force to sample what is damaged again");
     }
     fresh_[index] = 1;
+    try {
+      if (const auto partial = parts_ ? Part::open_partial(PartsFolder::part_of(how_.output, set.id())) : nullptr) {
+        auto part = evaluate(index, partial.get(), true);
+        resumed_steps_ += partial->rows(stored_arrays(SampleShape::of(set.scenario())).front());
+        return part;
+      }
+    } catch (const DamagedData&) {
+      inputs_->notes().warn("damaged_part",
+                            "an unfinished part of the interrupted run was damaged, and is made again");
+    }
     return evaluate(index, nullptr);
   }
 
@@ -213,9 +235,7 @@ class Executor {
     constexpr double kLeastWork = 1e3;
     constexpr double kMostWork = 1e13;
     for (size_t i = 0; i < sets_.size(); ++i) {
-      const bool counted = fresh_[i] != 0 && how_.watch.progress != nullptr;
-      const double work = counted ? nominal_seconds(sets_[i].scenario()) * 1e9 : 0;
-      work_.push_back(static_cast<int64_t>(std::clamp(work, kLeastWork, kMostWork)));
+      work_.push_back(static_cast<int64_t>(std::clamp(forecast_.sets[i].seconds * 1e9, kLeastWork, kMostWork)));
       progress_->total += work_.back();
     }
     if (!parts_) return evaluate_all(nullptr);
@@ -269,7 +289,9 @@ class Executor {
   std::vector<SampleSet> sets_;
   Progress* progress_;
   std::vector<uint8_t> fresh_;  ///< by set: it must be sampled
+  Forecast forecast_;
   std::vector<int64_t> work_;
+  std::atomic<int64_t> resumed_steps_ = 0;
   std::optional<PartsFolder> parts_;
   std::unique_ptr<ResultReader> old_;
   std::atomic<bool> failed_ = false;

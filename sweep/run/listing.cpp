@@ -23,10 +23,11 @@ void list_operating_point(const Spec& spec, Row& row) {
 void list_uniform_estimates(const Scenario& scenario, Row& row) {
   const Stage& main = scenario.main();
   const Batch& batch = scenario.first_layer_batch();
-  row["experts_touched"] = experts_touched(main, static_cast<double>(scenario.gpus()) * batch.tokens);
-  row["estimated_max_over_mean"] = estimated_max_over_mean(
-      main.cluster, main.router.top_k, batch.tokens * main.visits_per_token() / main.router.top_k,
-      variance_factor(batch, scenario.request_correlation));
+  row["experts_touched"] = experts_touched(main, scenario.demand(main, 0).tokens());
+  row["estimated_max_over_mean"] =
+      estimated_max_over_mean(main.cluster, main.router.top_k,
+                              batch.tokens * main.mean_over_usual * main.visits_per_token() / main.router.top_k,
+                              variance_factor(batch, scenario.request_correlation));
 }
 
 void list_memory(const Memory& memory, Row& row) {

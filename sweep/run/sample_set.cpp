@@ -22,6 +22,7 @@ std::string price_id_of(std::span<const StagePrice> stages) {
     std::string text = fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
                                    price.latency_ms, price.blend == Blend::kLarger);
     if (price.blend == Blend::kHypotenuse) text += fmt::format(" {}", price.serial_ms_per_visit);
+    if (!price.speeds.empty()) text += fmt::format(" at {}", fmt::join(price.speeds, " "));
     if (texts.empty() || texts.back() != text) texts.push_back(std::move(text));
   }
   return digest(fmt::format("{}", fmt::join(texts, ";")));
@@ -76,9 +77,9 @@ class Evaluation {
     if (options_->stored != nullptr) {
       reader_.emplace(*options_->stored, shape_);
       reader_->run(sink);
-    } else {
-      Engine(*scenario_).run(sink);
     }
+    if (options_->is_partial) reader_.reset();
+    if (!reader_ && !is_precise_ && checkpoint_.steps < scenario_->steps) Engine(*scenario_, checkpoint_).run(sink);
     fill_results();
   }
 
@@ -111,17 +112,30 @@ class Evaluation {
   }
 
   bool finish(const Block& block, const Work& work) {
-    constexpr int kLeastBatches = 5;
     if (block.first_step == 0) deal_deviation_ = deal_deviation(*scenario_, block.stages.front());
     for (ImbalanceSummary& summary : imbalance_) summary.add(block);
     for (MemberSummary& member : members_) {
       for (TimeSummary& summary : member.times) summary.add(block, work.prices[member.pricing]);
     }
     if (options_->part != nullptr) options_->part->append(work.chunks);
+    const int64_t steps = block.first_step + block.steps;
+    if (reader_ && options_->is_partial) advance_checkpoint(block);
+    if (!reader_ && options_->part != nullptr && steps < scenario_->steps) options_->part->keep_partial();
     if (options_->on_block) options_->on_block(block);
-    const bool may_stop = !reader_ && scenario_->target_se &&
-                          block.first_step + block.steps >= kLeastBatches * dependence_.batch_steps;
-    return !(may_stop && imbalance_.front().standard_error() < *scenario_->target_se);
+    is_precise_ = (!reader_ || options_->is_partial) && scenario_->target_se &&
+                  steps >= dependence_.least_steps() && imbalance_.front().standard_error() < *scenario_->target_se;
+    return !is_precise_;
+  }
+
+  void advance_checkpoint(const Block& block) {
+    checkpoint_.steps = block.first_step + block.steps;
+    checkpoint_.placements.resize(block.stages.size());
+    for (size_t stage = 0; stage < block.stages.size(); ++stage) {
+      const StageSamples& samples = block.stages[stage];
+      if (samples.plan_start.empty()) continue;
+      const auto last = std::span(samples.placement).last(samples.placement.size() / samples.plan_start.size());
+      checkpoint_.placements[stage].assign(last.begin(), last.end());
+    }
   }
 
   void fill_results() const {
@@ -154,6 +168,8 @@ class Evaluation {
   std::vector<ImbalanceSummary> imbalance_;  ///< the whole, and then each layer's
   std::vector<MemberSummary> members_;
   double deal_deviation_ = kUnknown;
+  Checkpoint checkpoint_;
+  bool is_precise_ = false;  ///< it has met target_se
 };
 
 }  // namespace
@@ -183,7 +199,8 @@ std::vector<SampleSet> find_sample_sets(SweepPoints& sweep) {
 }
 
 void evaluate_set(const SampleSet& set, Inputs& inputs, const SetOptions& options) {
-  const Scenario scenario = options.stored != nullptr ? set.scenario() : loaded_scenario(set.first(), inputs);
+  const Scenario scenario =
+      options.stored != nullptr && !options.is_partial ? set.scenario() : loaded_scenario(set.first(), inputs);
   Evaluation(set, scenario, options).run();
 }
 

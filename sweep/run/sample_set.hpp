@@ -34,8 +34,9 @@ struct SampleSet {
 std::vector<SampleSet> find_sample_sets(SweepPoints& sweep);
 
 struct SetOptions {
-  const SampleSource* stored = nullptr;                       ///< read these samples, and sample nothing
-  Part* part = nullptr;                                       ///< store the samples and prices here
+  const SampleSource* stored = nullptr;  ///< read these samples, and sample nothing
+  bool is_partial = false;               ///< those are only the first blocks, so sample the rest
+  Part* part = nullptr;                  ///< store the samples and prices here
   std::vector<std::vector<LayerResult>>* by_layer = nullptr;  ///< by the sweep's point
   std::function<void(const Block&)> on_block;                 ///< called in order; may throw
 };

@@ -17,12 +17,14 @@ struct Progress {
 struct Watch {
   /// Called once the input is read and checked, before the long work.
   std::function<void()> on_start;
+  /// Called just before that if the work is expected to take over a minute, with its seconds.
+  std::function<void(double)> on_long_run;
   Progress* progress = nullptr;
   /// Is shown each block of each point's samples, in the order of the steps. Other threads may be showing it other
   /// points. If stored samples turn out not to serve, that point's blocks begin again at step 0.
   std::function<void(const Point&, const Block&)> sink;
   /// A request to stop makes the command throw Cancelled within a block of steps. No output is published, and
-  /// finished points are kept for the next run.
+  /// finished blocks are kept for the next run.
   std::stop_token cancel;
 };
 

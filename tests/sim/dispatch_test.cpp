@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "sim/dispatch/by_token.hpp"
+#include "sim/dispatch/shares.hpp"
 #include "sim/named.hpp"
 #include "tests/support/statistics.hpp"
 
@@ -67,7 +68,7 @@ TEST_CASE("optimal equals brute force, and no rule loses a visit or beats it") {
     for (const DispatchRule& rule : dispatch_rules()) {
       if (rule.by_origin()) continue;
       LaneStreams streams = all_lanes(trial);
-      rule.split(layout, streams, rows.data());
+      rule.split(layout, {}, streams, rows.data());
       bool right = true;
       for (int lane = 0; lane < kLanes; ++lane) {
         std::vector<int> loads(gpus);
@@ -94,7 +95,7 @@ TEST_CASE("random splits multinomially, and round_robin evenly from a random cop
     std::vector<Counts> rows(layout.rows(), streams.filled(2));
     std::vector<double> observed(9);
     for (int round = 0; round < 2000; ++round) {
-      find_named(dispatch_rules(), random ? "random" : "round_robin").split(layout, streams, rows.data());
+      find_named(dispatch_rules(), random ? "random" : "round_robin").split(layout, {}, streams, rows.data());
       for (int lane = 0; lane < kLanes; ++lane) ++observed[3 * rows[1][lane] + rows[2][lane]];
     }
     constexpr double kNinth = 1.0 / 9;
@@ -133,8 +134,8 @@ TEST_CASE("sglang_static's far GPUs each draw a copy under a loaded map, and are
     CHECK(chi_square(observed, rule == &loaded ? independent : distinct) > kFalseAlarm);
     CHECK(chi_square(observed, rule == &loaded ? distinct : independent) < kFalseAlarm);
 
-    Shares shares;
-    expect_shares(*rule, layout.cluster, 1, layout.copies_of(0), shares);
+    const Demand demand{layout.cluster.gpus, {}};
+    const Shares shares = ShareModel(*rule, layout.cluster, demand).of(layout.copies_of(0));
     CHECK(shares.by_copy[0] == doctest::Approx((2 + 2.0 / 3) / 6));
     CHECK(shares.deal_variance == doctest::Approx((rule == &loaded ? 4.0 / 9 : 2.0 / 9) / 36));
   }

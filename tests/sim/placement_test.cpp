@@ -13,7 +13,7 @@ namespace moecarlo::test {
 namespace {
 
 PlanInput input_of(const std::vector<double>& loads, int slots, int gpus) {
-  return {{static_cast<int>(loads.size()), 1},    {gpus, slots}, loads, {}, 1'000'000,
+  return {{static_cast<int>(loads.size()), 1},    {gpus, slots}, loads, {}, {gpus, {100'000, 100'000}},
           &find_named(dispatch_rules(), "random")};
 }
 
@@ -84,7 +84,7 @@ TEST_CASE("refined finds the best peak where EPLB falls short") {
   const auto compare = [](const std::vector<double>& loads, int slots, int gpus, double eplb, double best) {
     for (const int tokens : {4096, 1'000'000}) {
       PlanInput input = input_of(loads, slots, gpus);
-      input.tokens_per_gpu = tokens;
+      input.demand.batch = {tokens, tokens};
       CHECK(peak(input, place_eplb(input)) == doctest::Approx(eplb));
       CHECK(peak(input, place_refined(input)) == doctest::Approx(best));
     }
@@ -104,7 +104,9 @@ TEST_CASE("refined copes with a dead end for greedy packing, and with equal load
   }
 }
 
-TEST_CASE("every policy gives every expert a slot, and refined shares no GPU unless it must") {
+TEST_CASE(
+    "every policy gives every expert a slot, and for an engine that forbids it no search shares a GPU unless it "
+    "must") {
   Stream stream(StreamKey{5});
   for (int trial = 0; trial < 70; ++trial) {
     std::vector<double> loads(1 + stream.below(20));
@@ -116,14 +118,15 @@ TEST_CASE("every policy gives every expert a slot, and refined shares no GPU unl
     input.step_loads = one_step;
     input.cluster.gpus_per_node = 16;
     input.dispatch = &dispatch_rules()[trial % dispatch_rules().size()];
-    input.tokens_per_gpu = 1 + stream.below(300);
+    input.demand.batch = {1 + stream.below(300), 1};
+    input.time = {.active_slot = 50, .visit_memory = 0.1};
     input.hurried = true;
     for (const PlacementPolicy& policy : placement_policies()) {
       if (policy.place == nullptr) continue;
       const Placement placement = policy.place(input);
       CHECK(std::ssize(placement) == input.cluster.slots);
       CHECK(std::set(placement.begin(), placement.end()).size() == loads.size());
-      if (policy.name == "refined")
+      if (policy.knows_dispatch && input.dispatch->forbids_twins)
         CHECK(has_twins(placement, gpus) == (input.cluster.slots_per_gpu() > std::ssize(loads)));
     }
   }

@@ -1,0 +1,24 @@
+#include "io/text/words.hpp"
+#include "sweep/commands/commands.hpp"
+#include "sweep/commands/point_tables.hpp"
+#include "sweep/run/listing.hpp"
+
+namespace moecarlo {
+
+Answer dry_run_answer(const Request& request, std::span<const Point> points, const Outcome& outcome,
+                      Inputs& inputs) {
+  constexpr double kBytesPerMb = 1e6;
+  Table table = point_table(listed(points), {});
+  table.add("expected_seconds", Type::kReal, [&](size_t row) { return outcome.costs[row].seconds; });
+  table.add("expected_mb", Type::kReal, [&](size_t row) { return outcome.costs[row].bytes / kBytesPerMb; });
+  table.show({"expected_seconds", "expected_mb"});
+  inputs.notes().note(
+      "estimate",
+      fmt::format("{}, {} of them to sample: roughly {} on {}, and a file of {:.1f} MB if they are stored",
+                  counted(std::ssize(points), "point"), std::ranges::count(outcome.sampled, true),
+                  duration_text(outcome.total.seconds), counted(request.threads, "thread"),
+                  outcome.total.bytes / kBytesPerMb));
+  return {std::move(table), inputs};
+}
+
+}  // namespace moecarlo

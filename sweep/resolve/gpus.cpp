@@ -1,0 +1,87 @@
+#include "sweep/resolve/gpus.hpp"
+
+#include "analysis/cost/step.hpp"
+#include "io/keys/gpu_list.hpp"
+#include "io/text/words.hpp"
+
+namespace moecarlo {
+
+std::vector<Batch> batches_by_layer(const Row& row, const Batch& whole) {
+  const int passes = row.flag("two_batch_overlap") ? 2 : 1;
+  const Batch batch{static_cast<int>(divide_up(whole.tokens, passes)),
+                    static_cast<int>(divide_up(whole.requests, passes))};
+  std::vector<Batch> batches(row.whole("layers"), batch);
+  if (row.text("phase") == "prefill") {
+    const auto tail = std::min<int64_t>(batch.tokens, batch.requests * row.large("prefill_tail_tokens"));
+    std::fill(batches.begin() + row.whole("prefill_layers"), batches.end(),
+              Batch{static_cast<int>(tail), batch.requests});
+  }
+  return batches;
+}
+
+void add_unequal_batches(const Row& row, Scenario& scenario) {
+  const Batch& usual = scenario.whole_batch;
+  const auto requests =
+      parse_gpu_list(row, "gpu_requests", {static_cast<double>(usual.requests), 0, kMaxGroupTokens, true});
+  if (requests.empty()) return;
+  std::vector<Batch> whole;
+  std::vector<Batch> first;
+  std::vector<Batch> last;
+  double tokens = 0;
+  for (const double count : requests) {
+    const double own = std::round(count * usual.tokens / usual.requests);
+    if ((tokens += own) > kMaxGroupTokens)
+      refuse("gpu_requests: the group has over {} tokens, which is the most allowed", kMaxGroupTokens);
+    const auto by_layer =
+        batches_by_layer(row, whole.emplace_back(Batch{static_cast<int>(own), static_cast<int>(count)}));
+    first.push_back(by_layer.front());
+    last.push_back(by_layer.back());
+  }
+  if (tokens == 0)
+    refuse("gpu_requests = {} leaves every GPU idle; at least one needs a request",
+           quote(row.text("gpu_requests")));
+  Stage& main = scenario.stages.front();
+  if (tokens * main.router.top_k + main.cluster.slots * (row["row_padding"] - 1) > INT32_MAX)
+    refuse("gpu_requests: a layer-step has over {} rows, which is the most allowed", INT32_MAX);
+  main.mean_over_usual = tokens / main.cluster.gpus / usual.tokens;
+  main.unequal_batches.assign(main.layers(), std::make_shared<std::vector<Batch>>(std::move(last)));
+  std::fill_n(main.unequal_batches.begin(), row.whole("prefill_layers"),
+              std::make_shared<std::vector<Batch>>(std::move(first)));
+  scenario.unequal_whole_batches = std::make_shared<std::vector<Batch>>(std::move(whole));
+}
+
+std::vector<double> speeds_of(const Row& row, Field key) {
+  constexpr double kSlowest = 0.01;
+  constexpr double kFastest = 100;
+  return parse_gpu_list(row, key, {1, kSlowest, kFastest, false});
+}
+
+GpuTime gpu_time_of(const Row& row) {
+  if (!row.has("slot_cost")) return {};
+  return {row["slot_cost"],
+          row.find("visit_memory_cost").value_or(0),
+          row.find("visit_serial_cost").value_or(0),
+          row.find("visit_exchange_cost").value_or(0),
+          (row["row_padding"] - 1) / 2,
+          row.has("cost_blend") ? find_named(kBlends, row.text("cost_blend")).value : Blend::kLarger,
+          speeds_of(row, "planned_speeds")};
+}
+
+void fill_gpu_time(Row& row, const Spec& spec) {
+  row.fill("planned_speeds", row["gpu_speeds"]);
+  if (!has_times(spec)) {
+    if (row.has("slot_cost")) return;
+    refuse("{} minimises time, so it needs model, or else hidden, expert_width and weight_format, or slot_cost",
+           spec.scenario.main().placement->knows_time ? "placement = fastest" : "dispatch = least_time");
+  }
+  // Few digits, so that a point's id does not rest on the last bits of a price.
+  const auto rounded = [](double value) { return parse_number(fmt::format("{:.4g}", value)).value_or(0); };
+  const GpuTime time = relative_price(spec);
+  row.fill("slot_cost", rounded(time.active_slot));
+  row.fill("visit_memory_cost", rounded(time.visit_memory));
+  row.fill("visit_serial_cost", rounded(time.visit_serial));
+  row.fill("visit_exchange_cost", rounded(time.exchange));
+  row.fill("cost_blend", intern(std::ranges::find(kBlends, time.blend, &Named<Blend>::value)->name));
+}
+
+}  // namespace moecarlo

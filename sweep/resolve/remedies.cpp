@@ -1,0 +1,99 @@
+#include "sweep/resolve/remedies.hpp"
+
+#include <set>
+
+#include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/resolve.hpp"
+
+namespace moecarlo {
+namespace {
+
+using Changes = std::vector<std::string>;
+
+void add_slots(const Point& point, Changes& changes) {
+  const Stage& main = point.spec.scenario.main();
+  if (main.placement->place == nullptr) return;
+  const int spare = main.cluster.slots - main.router.experts;
+  const std::string balancer = main.placement->follows_load ? "" : " placement=eplb";
+  const std::string per_gpu = point.keys.row["redundant_slots_per_gpu"] > 0 ? " redundant_slots_per_gpu=0" : "";
+  for (const int count : std::set{0, std::max(0, spare - main.cluster.gpus), spare + main.cluster.gpus,
+                                  2 * spare + 2 * main.cluster.gpus}) {
+    if (slot_total(main.router.experts, main.cluster.gpus, count, 0) != main.cluster.slots)
+      changes.push_back(fmt::format("redundant_slots={}{}{}", count, per_gpu, count > spare ? balancer : ""));
+  }
+}
+
+void add_policies(const Point& point, Changes& changes) {
+  const Scenario& scenario = point.spec.scenario;
+  const Stage& main = scenario.main();
+  // A file's slots are kept for the policy that replaces it.
+  const std::string slots = main.placement->place == nullptr
+                                ? fmt::format(" redundant_slots={}", main.cluster.slots - main.router.experts)
+                                : "";
+  for (const std::string_view policy : {"eplb", has_times(point.spec) ? "fastest" : "refined"})
+    changes.push_back(fmt::format("placement={}{}", policy, slots));
+  if (!scenario.dispatches(main)) return;
+  const bool on_sglang = point.keys.row.text("engine") == "sglang" || scenario.dispatch->name.starts_with("sglang");
+  if (on_sglang) changes.emplace_back("dispatch=sglang_dynamic");
+  if (!on_sglang) changes.insert(changes.end(), {"dispatch=random", "dispatch=round_robin"});
+  changes.emplace_back(has_times(point.spec) ? "dispatch=least_time" : "dispatch=optimal");
+}
+
+void add_timing(const Scenario& scenario, Changes& changes) {
+  constexpr int64_t kFactor = 4;
+  constexpr int64_t kPlansPerTimeConstant = 20;
+  if (!scenario.main().placement->follows_load) return;
+  if (scenario.interval > 1) changes.push_back(fmt::format("interval={}", divide_up(scenario.interval, kFactor)));
+  if (scenario.interval > 0) changes.push_back(fmt::format("interval={}", scenario.interval * kFactor));
+  if (scenario.interval == 0 && scenario.drift > 0)
+    changes.push_back(fmt::format("interval={}", divide_up(scenario.drift_steps, kPlansPerTimeConstant)));
+  if (scenario.interval == 0 && scenario.plans_on_other_traffic) changes.emplace_back("plan_traffic=");
+  if (scenario.window > 0) changes.push_back(fmt::format("window={}", scenario.window * kFactor));
+  if (scenario.window > 1 && scenario.drift > 0)
+    changes.push_back(fmt::format("window={}", divide_up(scenario.window, kFactor)));
+}
+
+}  // namespace
+
+std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
+  const Scenario& scenario = point.spec.scenario;
+  Changes changes;
+  if (!scenario.main().routing->is_forced()) {
+    add_slots(point, changes);
+    add_policies(point, changes);
+    add_timing(scenario, changes);
+  }
+  if (scenario.unequal_whole_batches)
+    changes.push_back(fmt::format("gpu_requests=none requests_per_gpu={}",
+                                  divide_up(scenario.whole_demand().requests(), scenario.gpus())));
+  if (!point.spec.serving.gpu_speeds.empty()) changes.emplace_back("gpu_speeds=none");
+  // Without times, a narrower group always looks better balanced.
+  if (has_times(point.spec) && !point.spec.has_unequal_gpus()) {
+    if (scenario.gpus() % 2 == 0) changes.push_back(fmt::format("ep={}", scenario.gpus() / 2));
+    changes.push_back(fmt::format("ep={}", 2 * scenario.gpus()));
+  }
+  std::vector<Remedy> remedies;
+  for (const std::string& words : changes) {
+    Row keys = given_keys(point.keys);
+    try {
+      const bool plans_on_own_traffic = words == "plan_traffic=";
+      if (plans_on_own_traffic) keys.clear("plan_traffic");
+      if (words.starts_with("gpu_requests")) keys.clear("tokens_per_gpu");
+      if (!plans_on_own_traffic) keys.overlay(parse_keys(words));
+      Point changed = resolve(keys, inputs);
+      const bool same = changed.keys.samples_id == point.keys.samples_id &&
+                        changed.spec.serving.gpu_speeds == point.spec.serving.gpu_speeds;
+      const bool outgrows = has_times(point.spec) && point.spec.memory().fits().value_or(true) &&
+                            !changed.spec.memory().fits().value_or(true);
+      const bool is_ideal =
+          changed.spec.scenario.dispatch->rebalances && changed.spec.scenario.dispatch != scenario.dispatch;
+      if (!same && !outgrows)
+        remedies.push_back({plans_on_own_traffic ? "no plan_traffic" : words, std::move(changed), is_ideal});
+    } catch (const InputError&) {
+      continue;  // the other keys forbid it
+    }
+  }
+  return remedies;
+}
+
+}  // namespace moecarlo
