@@ -35,6 +35,7 @@ class TimeSolver {
       give_whole();
       improve();
       for (int round = 0; round < kMostEjections && eject();) ++round;
+      for (int round = 0; round < kMostEjections && copies_.size() <= kFewCopies && shake();) ++round;
     }
     for (size_t copy = 0; copy < copies_.size(); ++copy) rows[copies_[copy].row][lane] = best_.visits[copy];
   }
@@ -42,6 +43,8 @@ class TimeSolver {
  private:
   static constexpr int kMostPasses = 3;
   static constexpr int kMostEjections = 2;
+  /// With so few, one misplaced piece is a large share of the time, and trying every move is cheap.
+  static constexpr size_t kFewCopies = 16;
   /// A gain below this share is rounding.
   static constexpr double kLess = 1 - 1e-9;
 
@@ -213,6 +216,24 @@ class TimeSolver {
       }
     }
     return false;
+  }
+
+  /// Moves any piece, whatever that costs, and lets all the others settle around it.
+  bool shake() {
+    bool gained = false;
+    for (int from = 0; from < std::ssize(copies_); ++from) {
+      for (int to = copies_[from].first_sibling; to < copies_[from].end_sibling; ++to) {
+        if (to == from || best_.visits[from] == 0) continue;
+        now_ = best_;
+        move(from, to, now_.visits[from]);
+        for (int other = 0; other < std::ssize(copies_); ++other) {
+          if (other != to) relieve(other, true);
+        }
+        relieve_slowest();
+        gained = keep_if_best() || gained;
+      }
+    }
+    return gained;
   }
 
   const Layout* layout_;
