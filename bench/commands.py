@@ -93,7 +93,6 @@ def loading(run: Runner) -> None:
         print(f"inspect {name} of {size:.0f} MB: {seconds:.2f} s and {memory:.0f} MB")
 
 
-def report(program: Path) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        for part in (storing, threads, growth, loading):
-            part(Runner(program, Path(folder)))
+def report(run: Runner) -> None:
+    for part in (storing, threads, growth, loading):
+        part(run)
