@@ -5,6 +5,7 @@
 #include "io/text/words.hpp"
 #include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/resolve.hpp"
 #include "sweep/resolve/sampling_keys.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/resolve/time_keys.hpp"
@@ -42,6 +43,10 @@ PointRow configuration_of(const PointRow& user, const Row& measured, double requ
   }
   if (!user.was_given("stride")) forget({"stride"});
   forget({"tokens_per_gpu", "record", "baseline"});
+  forget({"gpu_requests", "gpu_speeds"});  // or their cost would be subtracted as well as added
+  for (const Field key : fields_with(Trait::kFromPrice)) {
+    if (!user.was_given(key)) forget({key});
+  }
   row.overlay(measured);
   row["requests_per_gpu"] = requests;
   point.given |= given_point(measured).given;
@@ -87,7 +92,7 @@ void warn_if_cancelled(const PointRow& configuration, const Row& first, Notes& n
 }
 
 Point measurement_of(PointRow configuration, const Baseline& baseline, size_t knot, Inputs& inputs) {
-  Point point = typed(std::move(configuration), inputs);
+  Point point = typed_for_sampling(std::move(configuration), inputs);
   const double step_ms = is_known(baseline.step_ms[knot])
                              ? baseline.step_ms[knot]
                              : step_ms_at_speed(point.spec, baseline.user_tokens_per_s[knot]);

@@ -56,7 +56,8 @@ std::vector<PointRow> with_time_keys(const std::vector<PointRow>& stored, const 
   return points;
 }
 
-/// A policy that minimises time learns the price here, once. Pricing stored samples again leaves that alone.
+}  // namespace
+
 Point typed_for_sampling(PointRow keys, Inputs& inputs) {
   Point point = typed(std::move(keys), inputs);
   if (!point.spec.scenario.minimises_time()) return point;
@@ -65,8 +66,6 @@ Point typed_for_sampling(PointRow keys, Inputs& inputs) {
   point.spec.scenario.gpu_time = gpu_time_of(point.keys.row);
   return point;
 }
-
-}  // namespace
 
 Point resolve(const Row& keys, Inputs& inputs) {
   PointRow point = given_point(keys);

@@ -9,6 +9,9 @@ namespace moecarlo {
 
 /// Fills in the keys that were not given, checks them against each other, and types them.
 Point resolve(const Row& keys, Inputs& inputs);
+/// Types resolved keys. A policy that minimises time learns the price here, once. Pricing stored samples again
+/// leaves that alone.
+Point typed_for_sampling(PointRow keys, Inputs& inputs);
 /// Every point of the sweep, in order.
 std::vector<Point> expand(const Sweep& sweep, Inputs& inputs);
 
