@@ -139,6 +139,7 @@ void LayerTraffic::draw_window(int64_t first, int64_t steps, bool summed,
                                const std::function<void(std::span<const Counts>, std::span<const int64_t>)>& use) {
   // Fewer blocks of drift than this would leave most lanes idle, if each had one.
   constexpr int64_t kLeastBlocksForLanes = 32;
+  constexpr int kTurnsAtOnce = 8;  // of a block's steps; more would not fit in the cache
   thread_local std::vector<Counts> rows;
   const int64_t end = first + steps;
   // Steps of one popularity sum to one step of as many times the requests.
@@ -146,13 +147,15 @@ void LayerTraffic::draw_window(int64_t first, int64_t steps, bool summed,
   const int64_t spacing = sums || (by_lane_ && steps >= kLeastBlocksForLanes * kDriftBlock) ? kDriftBlock : 1;
   std::vector<int64_t> lanes;
   std::vector<int64_t> numbers;
+  const StreamKey own_key = key_.then(static_cast<int64_t>(Purpose::kPlanning)).then(first);
+  std::optional<CountSampler> by_turns;
   for (int64_t next = first - (spacing > 1 ? (first % kDriftBlock + kDriftBlock) % kDriftBlock : 0); next < end;) {
     lanes.clear();
     for (; lanes.size() < kLanes && next < end; next += spacing) lanes.push_back(next);
-    const auto show = [&](int64_t least) {
+    const auto show = [&](int64_t least, int first_row = 0) {
       numbers.resize(lanes.size());
       std::ranges::transform(lanes, numbers.begin(), [&](int64_t step) { return std::max(step - first, least); });
-      use(rows, numbers);
+      use(std::span(rows).subspan(first_row), numbers);
     };
     if (spacing == 1) {
       draw_counts(key_, lanes, rows);
@@ -162,14 +165,14 @@ void LayerTraffic::draw_window(int64_t first, int64_t steps, bool summed,
       for (size_t lane = 0; lane < lanes.size(); ++lane)
         repeats[lane] =
             static_cast<int32_t>(std::min(end, lanes[lane] + kDriftBlock) - std::max(first, lanes[lane]));
-      by_lane_->draw_with(weights_at(lanes), key_.then(static_cast<int64_t>(Purpose::kPlanning)).then(first), lanes,
-                          repeats, kDriftBlock, rows);
+      by_lane_->draw_with(weights_at(lanes), own_key, lanes, repeats, kDriftBlock, rows);
       show(0);
     } else {
       const LaneWeights* weights = weights_at(lanes);
+      if (!by_turns) by_turns.emplace(routing_->weights, demand_, true, kTurnsAtOnce);
       for (int turn = 0; turn < kDriftBlock; ++turn) {
-        by_lane_->draw_with(weights, key_, lanes, filled_with(1), 1, rows);
-        show(-1);
+        if (turn % kTurnsAtOnce == 0) by_turns->draw_with(weights, own_key, lanes, filled_with(1), 1, rows);
+        show(-1, turn % kTurnsAtOnce * by_turns->batch_rows());
         for (int64_t& step : lanes) ++step;
       }
     }

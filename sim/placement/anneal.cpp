@@ -285,7 +285,7 @@ Annealed anneal_forms(const PlanInput& input, SlotLoads& loads, std::span<const 
 }  // namespace
 
 int usual_moves(const PlanInput& input) {
-  constexpr int kMovesPerSlot = 1000;
+  constexpr int kMovesPerSlot = 750;
   constexpr int kLeastMoves = 60'000;
   constexpr int kMostMoves = 1'500'000;
   constexpr int kHurriedDivisor = 10;

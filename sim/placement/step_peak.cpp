@@ -9,34 +9,46 @@ namespace {
 
 using StepLoads = Eigen::Map<const Eigen::ArrayXXf>;  // a column for each expert
 
+float second_largest(const Eigen::ArrayXf& values) {
+  float largest = 0;
+  float second = 0;
+  for (const float value : values) {
+    second = std::max(second, std::min(value, largest));
+    largest = std::max(largest, value);
+  }
+  return second;
+}
+
 /// Only a step's hottest expert can lower its peak, and only as far as the runner-up. Where no expert gains more
 /// than another, the higher load per copy decides.
 std::vector<int> replicate_by_peaks(const StepLoads& steps, std::span<const double> totals, int slots) {
   const int experts = static_cast<int>(steps.cols());
   std::vector<int> copies(experts, 1);
-  Eigen::ArrayXXf per_copy = steps.transpose();
-  std::vector<int> hottest(steps.rows());
-  Eigen::ArrayXf runner_up(steps.rows());
-  int chosen = -1;
+  const auto padded = static_cast<size_t>(round_up(steps.rows(), kLaneGroup));
+  Eigen::ArrayXXf per_copy = Eigen::ArrayXXf::Zero(static_cast<Eigen::Index>(padded), experts);
+  per_copy.topRows(steps.rows()) = steps;
+  Eigen::ArrayXf lowest = steps.colwise().minCoeff();
+  Eigen::ArrayXf highest = steps.colwise().maxCoeff();
   for (int used = experts; used < slots; ++used) {
+    // An expert that never reaches what two others always do is first or second in no step.
+    const float floor = second_largest(lowest);
+    Leaders leaders{std::vector<float>(padded), std::vector<float>(padded), std::vector<int32_t>(padded)};
+    for (int expert = 0; expert < experts; ++expert) {
+      if (highest[expert] >= floor) update_leaders(per_copy.col(expert).data(), expert, leaders);
+    }
     std::vector<double> gain(experts);
     for (Eigen::Index step = 0; step < steps.rows(); ++step) {
-      const bool ranked = chosen >= 0 && per_copy(chosen, step) < runner_up[step];
-      if (chosen >= 0) per_copy(chosen, step) = steps(step, chosen) / static_cast<float>(copies[chosen]);
-      if (!ranked) {
-        const float peak = per_copy.col(step).maxCoeff(&hottest[step]);
-        per_copy(hottest[step], step) = 0;
-        runner_up[step] = per_copy.col(step).maxCoeff();
-        per_copy(hottest[step], step) = peak;
-      }
-      const int expert = hottest[step];
+      const int expert = leaders.expert[step];
       const float lowered = steps(step, expert) / static_cast<float>(copies[expert] + 1);
-      gain[expert] += per_copy(expert, step) - std::max(lowered, runner_up[step]);
+      gain[expert] += leaders.peak[step] - std::max(lowered, leaders.runner_up[step]);
     }
     const auto merit = [&](int expert) { return std::pair(gain[expert], totals[expert] / copies[expert]); };
-    chosen = 0;
+    int chosen = 0;
     for (int expert = 1; expert < experts; ++expert) chosen = merit(expert) > merit(chosen) ? expert : chosen;
-    ++copies[chosen];
+    auto own = per_copy.col(chosen).head(steps.rows());
+    own = steps.col(chosen) / static_cast<float>(++copies[chosen]);
+    lowest[chosen] = own.minCoeff();
+    highest[chosen] = own.maxCoeff();
   }
   return copies;
 }
@@ -58,10 +70,10 @@ Placement place_step_peak(const PlanInput& input) {
   for (const int32_t expert : heaviest_first(totals, copies)) {
     load.head(steps.rows()) = steps.col(expert) / static_cast<float>(copies[expert]);
     int best = -1;
-    float least = 0;
+    float least = INFINITY;
     for (int gpu = 0; gpu < input.cluster.gpus && (best < 0 || least > 0); ++gpu) {
       if (std::ssize(contents[gpu]) == input.cluster.slots_per_gpu()) continue;
-      const float rise = sum_of_rises(gpu_loads.col(gpu).data(), load.data(), peak.data(), padded);
+      const float rise = sum_of_rises(gpu_loads.col(gpu).data(), load.data(), peak.data(), padded, least);
       if (best < 0 || rise < least) std::tie(best, least) = std::pair(gpu, rise);
     }
     contents[best].push_back(expert);

@@ -109,14 +109,15 @@ std::pair<double, double> excess(const Candidate& one, const Candidate& other) {
   return {gaps.mean(), std::sqrt((gaps - gaps.mean()).square().sum() / (count - 1) / count)};
 }
 
-/// The best so far. To take the lead from the favourite needs one standard error, and with twins on a GPU two.
+/// The best so far. To pass the favourite, or to lead with twins on a GPU, takes more than luck.
 const Candidate& leader_of(const std::vector<Candidate>& all) {
+  constexpr double kConvincing = 2;  // standard errors
   const Candidate* leader = nullptr;
   for (const Candidate& one : all) {
     if (one.dropped) continue;
     if (leader == nullptr) leader = &one;
     const auto [gain, error] = excess(*leader, one);
-    if (gain > error * (!one.is_legal ? 2 : leader == all.data() ? 1 : 0)) leader = &one;
+    if (gain > error * (!one.is_legal || leader == all.data() ? kConvincing : 0)) leader = &one;
   }
   return leader != nullptr ? *leader : all.front();
 }

@@ -12,10 +12,13 @@ const Reals* lane_inside(const Tree& tree, const LaneWeights* weights) {
   return inside.data();
 }
 
-CountSampler::CountSampler(const Weights& weights, const Demand& demand, bool any_weights)
+CountSampler::CountSampler(const Weights& weights, const Demand& demand, bool any_weights, int batches)
     : Sampler(weights.router, demand),
       descent_(Tree::of(weights.router), weights, {}, any_weights),
-      requests_(demand.requests_by_size()) {}
+      batches_(batches),
+      requests_(demand.requests_by_size()) {
+  descent_.repeat(batches);
+}
 
 void CountSampler::draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const {
   draw_with(nullptr, key, steps, filled_with(1), 1, rows);
@@ -30,24 +33,28 @@ void CountSampler::draw_with(const LaneWeights* weights, StreamKey key, std::spa
     for (int lane = 0; lane < streams.used; ++lane) counts[lane] = count * repeats[lane];
     return counts;
   };
-  clear_rows(rows, descent_.rows());
-  Counts independent = repeated(demand().tokens());
+  const int all_rows = batches_ * batch_rows();
+  const int root = descent_.root_row(0);
+  clear_rows(rows, all_rows);
+  for (int first = 0; first < all_rows; first += batch_rows()) rows[first + root] = repeated(demand().tokens());
   double typical = static_cast<double>(demand().tokens()) * typical_repeats;
   const double correlation = demand().request_correlation;
   // Requests that pick alike are drawn as single tokens, and counted as often as they have tokens.
   for (const auto& [size, requests] : requests_) {
     const double typical_requests = static_cast<double>(requests) * typical_repeats;
     thread_local std::vector<Counts> once;
-    clear_rows(once, descent_.rows());
-    Counts& alike = once[descent_.root_row(0)];
-    draw_binomials(streams, repeated(requests), Chance(correlation, 1 - correlation), typical_requests, alike);
-    add_weighted(alike, -size, independent);
+    clear_rows(once, all_rows);
+    for (int first = 0; first < all_rows; first += batch_rows()) {
+      draw_binomials(streams, repeated(requests), Chance(correlation, 1 - correlation), typical_requests,
+                     once[first + root]);
+      add_weighted(once[first + root], -size, rows[first + root]);
+    }
     typical -= size * typical_requests * correlation;
     descent_.run(streams, typical_requests * correlation, inside, once.data());
-    for (int expert = 0; expert < router().experts; ++expert) add_weighted(once[expert], size, rows[expert]);
+    for (int first = 0; first < all_rows; first += batch_rows()) {
+      for (int row = first; row < first + router().experts; ++row) add_weighted(once[row], size, rows[row]);
+    }
   }
-  // With one expert the root is its own row, which may hold requests' visits.
-  add_row(rows[descent_.root_row(0)], independent);
   descent_.run(streams, typical, inside, rows.data());
 }
 

@@ -11,8 +11,10 @@ inline constexpr int64_t kMostTokensInDraw = int64_t{1} << 24U;
 /// Counts on the tree, by vector binomials. Its time hardly grows with the batch.
 class CountSampler final : public Sampler {
  public:
-  /// With `any_weights`, it can also draw with other weights in each lane.
-  CountSampler(const Weights& weights, const Demand& demand, bool any_weights);
+  /// With `any_weights`, it can also draw with other weights in each lane. Each draw gives `batches` independent
+  /// steps, whose rows lie batch_rows() apart.
+  CountSampler(const Weights& weights, const Demand& demand, bool any_weights, int batches = 1);
+  [[nodiscard]] int batch_rows() const { return descent_.rows(); }
 
   void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const override;
 
@@ -22,6 +24,7 @@ class CountSampler final : public Sampler {
 
  private:
   Descent descent_;
+  int batches_;
   std::vector<std::pair<int, int>>
       requests_;  ///< each size above 1 that may pick alike, and the group's requests of that size
 };

@@ -133,6 +133,12 @@ void Descent::compile(const std::vector<Classes>& classes, const std::vector<dou
   }
 }
 
+void Descent::repeat(int count) {
+  for (int batch = 1; batch < count; ++batch)
+    splits_.classes.push_back({batch * rows_, batch * rows_, batch * rows_, 1});
+  for (Split& split : splits_.splits) split.classes = count;
+}
+
 double Descent::effort(double typical_tokens) const {
   constexpr double kEffortToLook = 0.07;  // at a row that may be empty
   constexpr double kEffortOfSingles = 0.8;

@@ -30,6 +30,10 @@ class Descent {
   [[nodiscard]] int leaf_row(int expert, int label) const { return leaf_rows_[expert] + label; }
   [[nodiscard]] const Tree& tree() const { return *tree_; }
 
+  /// Makes one that tells no kinds apart run `count` independent batches at once, each in rows of its own, which
+  /// lie rows() apart. They share the work of weighing the branches.
+  void repeat(int count);
+
   /// Leaves all rows but the leaves' at 0. `inside` is null, or the tree's for each lane.
   void run(LaneStreams& streams, double typical_tokens, const Reals* inside, Counts* rows) const {
     run_splits(streams, splits_, typical_tokens, inside, rows);

@@ -54,21 +54,36 @@ void bits_kernel(LaneStreams& streams, LaneArray<uint32_t>& bits) {
 }
 
 // The sum runs over fixed strands, so every instruction set gives the same bits.
-float rises_kernel(const float* held, const float* load, const float* peak, size_t length) {
-  LaneArray<float> strands;
-  for (int strand = 0; strand < kLaneGroup; strand += kVectorLanes) {
-    auto sum = hn::Zero(kF32);
-    for (size_t i = strand; i < length; i += kLaneGroup) {
-      const auto rise =
-          hn::Sub(hn::Add(hn::LoadU(kF32, held + i), hn::LoadU(kF32, load + i)), hn::LoadU(kF32, peak + i));
-      sum = hn::Add(sum, hn::Max(rise, hn::Zero(kF32)));
+float rises_kernel(const float* held, const float* load, const float* peak, size_t length, float enough) {
+  constexpr size_t kStretch = size_t{16} * kLaneGroup;
+  float total = 0;
+  for (size_t first = 0; first < length && total < enough; first += kStretch) {
+    LaneArray<float> strands;
+    for (int strand = 0; strand < kLaneGroup; strand += kVectorLanes) {
+      auto sum = hn::Zero(kF32);
+      for (size_t i = first + strand; i < std::min(length, first + kStretch); i += kLaneGroup) {
+        const auto rise =
+            hn::Sub(hn::Add(hn::LoadU(kF32, held + i), hn::LoadU(kF32, load + i)), hn::LoadU(kF32, peak + i));
+        sum = hn::Add(sum, hn::Max(rise, hn::Zero(kF32)));
+      }
+      hn::Store(sum, kF32, &strands[strand]);
     }
-    hn::Store(sum, kF32, &strands[strand]);
+    for (int i = 0; i < 4; ++i) strands[i] = (strands[i] + strands[i + 4]) + (strands[i + 8] + strands[i + 12]);
+    total += (strands[0] + strands[1]) + (strands[2] + strands[3]);
   }
-  for (int half = kLaneGroup / 2; half > 0; half /= 2) {
-    for (int strand = 0; strand < half; ++strand) strands[strand] += strands[strand + half];
+  return total;
+}
+
+void leaders_kernel(const float* loads, int32_t expert, Leaders& leaders) {
+  for (size_t i = 0; i < leaders.peak.size(); i += kVectorLanes) {
+    const auto load = hn::LoadU(kF32, loads + i);
+    const auto peak = hn::LoadU(kF32, &leaders.peak[i]);
+    const auto leads = hn::RebindMask(kI32, hn::Gt(load, peak));
+    hn::StoreU(hn::IfThenElse(leads, hn::Set(kI32, expert), hn::LoadU(kI32, &leaders.expert[i])), kI32,
+               &leaders.expert[i]);
+    hn::StoreU(hn::Max(hn::Min(load, peak), hn::LoadU(kF32, &leaders.runner_up[i])), kF32, &leaders.runner_up[i]);
+    hn::StoreU(hn::Max(load, peak), kF32, &leaders.peak[i]);
   }
-  return strands[0];
 }
 
 void tally_kernel(const Counts* rows, std::span<const int32_t> slot_rows, int width, Counts& visits,
@@ -129,6 +144,7 @@ HWY_EXPORT(binomials_kernel);
 HWY_EXPORT(weighted_kernel);
 HWY_EXPORT(bits_kernel);
 HWY_EXPORT(rises_kernel);
+HWY_EXPORT(leaders_kernel);
 HWY_EXPORT(tally_kernel);
 HWY_EXPORT(transpose_kernel);
 HWY_EXPORT(alias_kernel);
@@ -157,8 +173,12 @@ void add_randomly(LaneStreams& streams, const Counts& visits, double typical_vis
   add_weighted(left, 1, copies.back());
 }
 
-float sum_of_rises(const float* held, const float* load, const float* peak, size_t length) {
-  return HWY_DYNAMIC_DISPATCH(rises_kernel)(held, load, peak, length);
+float sum_of_rises(const float* held, const float* load, const float* peak, size_t length, float enough) {
+  return HWY_DYNAMIC_DISPATCH(rises_kernel)(held, load, peak, length, enough);
+}
+
+void update_leaders(const float* loads, int32_t expert, Leaders& leaders) {
+  HWY_DYNAMIC_DISPATCH(leaders_kernel)(loads, expert, leaders);
 }
 
 void draw_binomials(LaneStreams& streams, const Counts& trials, const Chance& chance, double typical_trials,

@@ -75,7 +75,16 @@ void tally_slots(const Counts* rows, std::span<const int32_t> slot_rows, int wid
 void transpose_rows(std::span<const Counts> rows, int lanes, int32_t* out, size_t stride, Counts& peak);
 
 /// The sum over steps of how far `load` on top of `held` passes `peak`. The length is a multiple of kLaneGroup.
-float sum_of_rises(const float* held, const float* load, const float* peak, size_t length);
+/// It may stop once the sum is `enough`.
+float sum_of_rises(const float* held, const float* load, const float* peak, size_t length, float enough);
+
+/// For each of a multiple of kLaneGroup steps, the two highest loads so far, and whose the highest is.
+struct Leaders {
+  std::vector<float> peak;
+  std::vector<float> runner_up;
+  std::vector<int32_t> expert;
+};
+void update_leaders(const float* loads, int32_t expert, Leaders& leaders);
 
 /// Draws `top_k` picks for each lane from an alias table of 2^bits entries (see AliasTokens), and sets `repeats`
 /// to nonzero where a lane picked an expert twice.

@@ -123,4 +123,4 @@ def test_advice_and_notes_fit_the_point():
     keys = "--experts 8 --top-k 2 --ep 8 --tokens-per-gpu 64 --skew 1 --steps 50"
     assert "skew does nothing" in succeeds(f"run {keys}").stderr
     linear, refined = column(f"explain {keys} --routing zipf --placement linear,refined", "verdict")
-    assert "placement = refined" in linear and "placement = refined" not in refined
+    assert "redundant_slots=" in linear and "placement=refined" not in refined

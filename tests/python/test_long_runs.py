@@ -154,3 +154,53 @@ def test_shards_may_be_empty_and_carry_their_baseline():
 def test_the_default_threads_respect_a_slurm_allocation():
     said = succeeds(f"run {SMALL} --dry-run", env=os.environ | {"SLURM_CPUS_PER_TASK": "1"}).stderr
     assert "on 1 thread," in said
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    "keys", ["", "--drift 0.2 --drift-steps 500 --interval 300 --window 20 --stride 7 --dispatch vllm --target-se 1e-6"]
+)
+@pytest.mark.parametrize("damage", ["none", "cut", "changed"])
+def test_a_killed_point_resumes_from_its_blocks(keys, damage):
+    words = "run --experts 64 --top-k 4 --layers 4 --routing lognormal --ep 8 --redundant-slots 8 --tokens-per-gpu 64"
+    words += f" --steps {30_000 if keys else 150_000} {keys}"
+    with subprocess.Popen([PROGRAM, *words.split(), "-o", "r.h5"], stderr=subprocess.DEVNULL) as process:
+        while process.poll() is None and not any(p.stat().st_size > 1e5 for p in Path().glob("r.h5.parts/*.partial")):
+            time.sleep(0.001)
+        process.kill()
+    (partial,) = Path().glob("r.h5.parts/*.partial")
+    kept = partial.read_bytes()
+    partial.write_bytes(
+        {"none": kept, "cut": kept[:70_001], "changed": kept[:9000] + bytes(3000) + kept[12_000:]}[damage]
+    )
+    said = succeeds(f"{words} -o r.h5").stderr
+    assert damage == "changed" or "carried on from" in said
+    succeeds(f"{words} -o whole.h5")
+    assert_same_data("r.h5", "whole.h5")
+    assert not Path("r.h5.parts").exists()
+
+
+def test_a_long_run_says_so_at_once_on_a_pipe():
+    words = "run --model deepseek-v3 --ep 64 --tokens-per-gpu 64 --steps 1000000000"
+    with subprocess.Popen([PROGRAM, *words.split()], stderr=subprocess.PIPE, text=True) as process:
+        first = process.stderr.readline()
+        process.kill()
+    assert "will take roughly" in first and " h " in first
+
+
+@pytest.mark.parametrize("command", ["plan", "explain", "place --engine sglang -o p.json"])
+def test_other_commands_take_a_dry_run(command):
+    found = rows(f"{command} --model qwen3-30b-a3b --ep 8 --tokens-per-gpu 8 --steps 100000000 --dry-run")
+    assert found[0]["expected_seconds"] > 60 and not Path("p.json").exists()
+
+
+@pytest.mark.release_only
+@pytest.mark.parametrize(
+    "keys", ["--target-se 0.0005", "--drift 0.3 --target-se 0.005", "--placement linear --target-se 0.0005"]
+)
+def test_a_dry_run_foresees_the_size_under_target_se(keys):
+    words = "run --model deepseek-v3 --layers 2 --ep 32 --tokens-per-gpu 128 --redundant-slots 32"
+    words += f" --routing lognormal {keys}"
+    (expected,) = rows(f"{words} --dry-run")
+    succeeds(f"{words} -o r.h5")
+    assert 1 / 3 < expected["expected_mb"] * 1e6 / Path("r.h5").stat().st_size < 3

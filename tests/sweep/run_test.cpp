@@ -112,8 +112,8 @@ TEST_CASE("policies are compared on the same traffic") {
     return counts;
   };
   CHECK(expert_counts("placement=linear") == expert_counts("placement=refined dispatch=optimal"));
-  CHECK(expert_counts("sampler=tokens") == expert_counts("dispatch=vllm window=5"));
-  CHECK(expert_counts("sampler=counts_by_gpu") == expert_counts("dispatch=ascend"));
+  CHECK(expert_counts("sampler=tokens") == expert_counts("sampler=tokens dispatch=vllm window=5"));
+  CHECK(expert_counts("sampler=counts_by_gpu") == expert_counts("sampler=counts_by_gpu dispatch=ascend"));
 }
 
 TEST_CASE("vllm dispatch with one token per GPU sends everything to the first copy") {
