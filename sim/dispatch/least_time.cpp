@@ -88,7 +88,7 @@ class TimeSolver {
   }
 
   /// A copy's GPU if the copy had `more` visits.
-  [[nodiscard]] Gpu with(int copy, int32_t more) const {
+  [[nodiscard, gnu::always_inline]] Gpu with(int copy, int32_t more) const {
     const int gpu = copies_[copy].gpu;
     const int32_t visits = now_.gpus[gpu].visits + more;
     const int32_t active =

@@ -113,10 +113,18 @@ void LayerTraffic::for_each_sampler(std::span<const int64_t> steps,
                                     const std::function<void(const Sampler&, int, int)>& use) {
   const int lanes = static_cast<int>(steps.size());
   if (!drift_) return use(steady_sampler(), 0, lanes);
-  const LaneWeights& weights = drift_->weights_at(steps);
+  const LaneWeights* weights = nullptr;
   for (int first = 0, end = 0; first < lanes; first = end) {
-    while (end < lanes && drift_block(steps[end]) == drift_block(steps[first])) ++end;
-    use(*kind_->make(weights_of_lane(router_, weights, first), demand_), first, end - first);
+    const int64_t block = drift_block(steps[first]);
+    while (end < lanes && drift_block(steps[end]) == block) ++end;
+    // Frequent rebalances ask for one block's steps a few at a time, so its sampler is kept.
+    if (!sampler_ || block != sampler_block_) {
+      if (weights == nullptr) weights = &drift_->weights_at(steps);
+      block_weights_ = weights_of_lane(router_, *weights, first);
+      sampler_ = kind_->make(block_weights_, demand_);
+      sampler_block_ = block;
+    }
+    use(*sampler_, first, end - first);
   }
 }
 

@@ -61,7 +61,9 @@ class LayerTraffic {
   std::span<const double> loads_;
   std::optional<DriftingWeights> drift_;
   std::optional<CountSampler> by_lane_;  ///< under drift, unless the keys name another sampler
-  std::unique_ptr<Sampler> sampler_;     ///< without drift; made when it is first needed
+  std::unique_ptr<Sampler> sampler_;     ///< made when it is first needed; under drift, for one block
+  int64_t sampler_block_ = 0;
+  Weights block_weights_;
   std::once_flag sampler_made_;
 };
 
