@@ -1,3 +1,4 @@
+#include "sim/named.hpp"
 #include "sim/placement/anneal.hpp"
 #include "sim/placement/packing.hpp"
 #include "sim/placement/trials.hpp"
@@ -59,6 +60,12 @@ Placement place_fastest(const PlanInput& input) {
   candidates.push_back(place_refined(input));
   candidates.push_back(place_eplb(input));
   add_linked(input, loads, candidates);
+  if (input.dispatch != nullptr && input.dispatch->rebalances) {
+    // The search's model of a solver is rough, and a solver can only improve on a plan for random dispatch.
+    PlanInput unaided = input;
+    unaided.dispatch = &find_named(dispatch_rules(), "random");
+    candidates.push_back(place_fastest(unaided));
+  }
   return best_on_trials(input, input.time, std::move(candidates), input.hurried ? 1 : kEffort);
 }
 
