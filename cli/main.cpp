@@ -21,18 +21,19 @@ struct Command {
 };
 
 // clang-format off
-constexpr std::array<Command, 13> kCommands{{
+constexpr std::array<Command, 14> kCommands{{
+  {"deploy", deploy_command, "Find the best decode and prefill pools for a workload, and their cost", "SWEEP.toml", {0, 1}, "keys deploy-keys output threads force"},
   {"run", run_command, "Sample a sweep, store it and print the summary", "SWEEP.toml", {0, 1}, "keys output threads force shard dry-run"},
   {"analyze", analyze_command, "Print stored samples, priced again if time keys are given", "RESULT.h5", {1, 1}, "time-keys output threads force by"},
-  {"roofline", roofline_command, "Closed forms at the mean load, with no sampling", "SWEEP.toml", {0, 1}, "keys"},
-  {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml", {0, 1}, "keys threads dry-run min-user-speed"},
+  {"roofline", roofline_command, "Closed forms at the mean load, with no sampling", "SWEEP.toml", {0, 1}, "keys output force"},
+  {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml|RESULT.h5", {0, 1}, "keys output threads force dry-run"},
   {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads dry-run"},
   {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force dry-run"},
   {"inspect", inspect_command, "Say what is understood from a traffic, placement or model file", "FILE", {1, 1}, "keys"},
   {"calibrate", calibrate_command, "Fit the time model to measured steps, or layer times", "TIMES", {1, 1}, "keys threads"},
   {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
   {"merge", merge_command, "Join shards into one result file", "SHARD.h5", {1, kMaxPoints}, "output threads force"},
-  {"report", report_command, "Write one self-contained HTML page of plots", "RESULT.h5", {1, 1}, "output force"},
+  {"report", report_command, "Write one interactive HTML page that works offline", "RESULT.h5", {1, 1}, "output force target"},
   {"presets", presets_command, "List the presets, or print one", "NAME", {0, 1}, ""},
   {"keys", keys_command, "List every key and result", "", {0, 0}, ""},
 }};
@@ -52,7 +53,6 @@ struct Raw {
   std::string threads;
   std::string progress = "auto";
   std::string by = "point";
-  std::string min_user_speed;
 };
 
 void add_options(CLI::App& app, const Command& command, Raw& raw) {
@@ -74,16 +74,17 @@ void add_options(CLI::App& app, const Command& command, Raw& raw) {
   if (takes("dry-run"))
     app.add_flag("--dry-run", raw.arguments.dry_run, "List the points with the expected time and file size");
   if (takes("by")) app.add_option("--by", raw.by, "point or layer")->type_name("ROW");
-  if (takes("min-user-speed"))
-    app.add_option("--min-user-speed", raw.min_user_speed, "Tokens per second per user, at least")->type_name("X");
-  if (!takes("keys") && !takes("time-keys")) return;
   for (const Field key : all_keys()) {
+    if (!takes("keys") && !takes("time-keys") && !(takes("target") && key == Field("min_user_speed"))) continue;
     std::string help(key->help);
     if (key->type == Type::kChoice) help += "; " + allowed_values(key);
     if (!key->initial.empty() || !key->usually.empty()) help += fmt::format(" [{}{}]", key->usually, key->initial);
-    const char* group = key->role == Role::kTime ? "Time keys"
-                        : takes("keys")          ? "Keys (a list such as 8,64 makes an axis)"
-                                                 : "";
+    // A key in no group is hidden, and is there so that the command can say why it does not take it.
+    const char* group = key->has(Trait::kDeployOnly) ? (takes("deploy-keys") ? "The question" : "")
+                        : key->has(Trait::kAsks)     ? "The question"
+                        : key->role == Role::kTime   ? "Time keys"
+                        : takes("keys")              ? "Keys (a list such as 8,64 makes an axis)"
+                                                     : "";
     app.add_option(flag_of(key), raw.keys[key.index], help)->type_name("X")->group(group);
   }
 }
@@ -137,13 +138,6 @@ Arguments checked(const CLI::App& app, const Command& command, Raw raw) {
     refuse("--threads {} is not allowed; it must be a whole number from 1 to {}", quote(raw.threads), kMaxThreads);
   }
   arguments.threads = static_cast<int>(threads);
-  if (given("--min-user-speed")) {
-    arguments.min_user_speed = parse_number(raw.min_user_speed);
-    if (const double speed = or_unknown(arguments.min_user_speed); !std::isfinite(speed) || speed < 0) {
-      refuse("--min-user-speed {} is not allowed; it must be tokens per second, 0 or more",
-             quote(raw.min_user_speed));
-    }
-  }
   return arguments;
 }
 

@@ -14,6 +14,7 @@ A key has one name everywhere: `requests_per_gpu` in a sweep file, a result file
 SECTIONS = {
     "key": ("Keys", "These decide the samples."),
     "time key": ("Time keys", "These change the price and never the samples, so `analyze` takes them."),
+    "deploy key": ("Keys of deploy", "These state [its question](deploy.md)."),
     "result": ("Results", "Imbalance figures cover the main model's layers, and times include the drafter."),
 }
 

@@ -51,6 +51,7 @@ struct Hardware {
   double hbm_tb_per_s = 0;
   std::optional<double> hbm_gb;
   std::optional<double> gpus_per_node;  ///< its own, unless a key overrode it; the samples go by the Cluster's
+  std::optional<double> usd_per_hour;
   Fabric fabric;
   // Only the kernel model has these.
   std::array<std::optional<double>, kRoofs.size()> roof_tflops;
@@ -66,6 +67,11 @@ struct Hardware {
   [[nodiscard]] double reachable_tflops(int wanted) const {
     const double peak = or_unknown(roof_tflops[nearest_roof(wanted)]);
     return wanted == kFp4Roof ? std::fmin(peak, 2 * or_unknown(roof_tflops[kFp8Roof])) : peak;
+  }
+  [[nodiscard]] double usd_per_million_tokens(double tokens_per_s_per_gpu) const {
+    constexpr double kSecondsPerHour = 3600;
+    constexpr double kMillion = 1e6;
+    return or_unknown(usd_per_hour) / kSecondsPerHour / tokens_per_s_per_gpu * kMillion;
   }
   [[nodiscard]] Roof roof() const { return {or_unknown(peak_tflops), hbm_tb_per_s}; }
 };

@@ -17,6 +17,7 @@ struct Serving {
   double draft_acceptance = 0;
   double context = 0;                      ///< 0 if it is left out
   std::optional<double> attended_context;  ///< what attention is priced at, if that is known
+  std::optional<double> min_user_speed;
   TimeModel time_model = TimeModel::kRoofline;
   KernelConstants constants;  ///< under the roofline, only the common ones
   ServingFactors factors;

@@ -1,7 +1,6 @@
 #include "analysis/planning/bound.hpp"
 
 #include "analysis/cost/bound.hpp"
-#include "analysis/cost/step.hpp"
 #include "sim/engine/layer_traffic.hpp"
 
 namespace moecarlo {
@@ -33,6 +32,46 @@ double bound_on_expert_ms(const Spec& spec, const Scenario& loaded) {
     }
   }
   return total_ms / static_cast<double>(steps);
+}
+
+LeastTimes::LeastTimes(const Scenario& loaded) {
+  constexpr double kNearlyCertain = 1 - 1e-12;
+  for (int index = 0; index < std::ssize(loaded.stages); ++index) {
+    const Stage& stage = loaded.stages[index];
+    auto& layers = log_misses_.emplace_back();
+    for (int layer = 0; layer < stage.layers(); ++layer) {
+      const int experts = stage.router.experts;
+      Eigen::ArrayXd popularity = Eigen::ArrayXd::Constant(experts, stage.visits_per_token() / experts);
+      if (!stage.routing->is_forced()) {
+        const LayerTraffic traffic(loaded, index, layer, Detail::kCounts);
+        popularity = Eigen::Map<const Eigen::ArrayXd>(traffic.base_popularity().data(), experts);
+      }
+      layers.emplace_back((-popularity.min(kNearlyCertain)).log1p());
+    }
+  }
+}
+
+MoeTimes LeastTimes::of(const Spec& spec) const {
+  const Scenario& scenario = spec.scenario;
+  const auto prices = stage_prices(spec);
+  MoeTimes times;
+  times.expert_ms = times.exchange_ms = 0;
+  for (size_t index = 0; index < prices.size(); ++index) {
+    const Stage& stage = scenario.stages[index];
+    for (int layer = 0; layer < stage.layers(); ++layer) {
+      const Demand demand = scenario.demand(stage, layer);
+      const Eigen::ArrayXd& log_miss = log_misses_[index][layer];
+      // Each request brings at least one token that picks on its own.
+      const auto independent = static_cast<double>(demand.correlated() ? demand.requests() : demand.tokens());
+      const double touched = (1 - (independent * log_miss).exp()).sum();
+      const double visits = demand.tokens() * (1 - log_miss.exp()).sum();
+      const LayerPrice& price = prices[index].experts;
+      const double layer_ms = price.latency_ms + shared_work_ms(price, scenario.gpus(), visits, touched);
+      times.expert_ms += layer_ms;
+      times.exchange_ms += prices[index].exchange.ms(visits / scenario.gpus(), visits / scenario.gpus(), layer_ms);
+    }
+  }
+  return times;
 }
 
 }  // namespace moecarlo

@@ -36,6 +36,8 @@ enum class Trait : uint8_t {
   kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
   kHoldsCommas,     ///< its text is one value, never a list
   kFromPrice,       ///< it tells a policy what work costs; the time keys give it once, and it then decides samples
+  kAsks,            ///< it states a target or a question and changes no time, so it is no part of a point's id
+  kDeployOnly,      ///< only deploy takes it
   kAlwaysShown,     ///< a table for people has it whenever it is given
   // Results.
   kSampledOnly,   ///< roofline does not give it
@@ -75,6 +77,8 @@ struct FieldInfo {
   [[nodiscard]] constexpr FieldInfo as(std::string_view words) const { return with(&FieldInfo::usually, words); }
   [[nodiscard]] constexpr FieldInfo in(std::string_view unit) const { return with(&FieldInfo::units, unit); }
   [[nodiscard]] constexpr FieldInfo timed() const { return with(&FieldInfo::role, Role::kTime); }
+  [[nodiscard]] constexpr FieldInfo asks() const { return timed().mark(Trait::kAsks, Trait::kFreeOfBaseline); }
+  [[nodiscard]] constexpr FieldInfo deploys() const { return asks().mark(Trait::kDeployOnly); }
   [[nodiscard]] constexpr FieldInfo from_model(std::string_view words = "the model's") const {
     return as(words).mark(Trait::kOfModel);
   }
@@ -265,6 +269,17 @@ inline constexpr std::array kFields{
   real("draft_acceptance", 0, 1, "Share of drafted tokens that are accepted").timed().is("0.75"),
   integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out. Decode under kernels needs it").timed().as("the baseline's, else 0"),
   real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0").mark(kOfBalancing),
+  real("usd_per_gpu_hour", 0, 1e6, "What a GPU costs").in("USD/h").from_hardware().asks(),
+  real("min_user_speed", 0, 1e12, "The target: tokens per second for each user, at least").in("1/s").asks(),
+
+  integer("gpus", 2, 16384, "The GPUs at hand for both pools").as("required").deploys(),
+  integer("input_tokens", 1, 1e8, "Tokens in a request's prompt").as("required").deploys(),
+  integer("output_tokens", 1, 1e8, "Tokens that it generates").as("required").deploys(),
+  real("cached_input_share", 0, 1, "Share of the prompt that a prefix cache spares prefill").as("0").deploys(),
+  real("max_ttft_ms", 1e-3, 1e12, "The time to the first token, at most").in("ms").deploys(),
+  integer("prefill_ep", 1, 4096, "Pins the prefill pool's width, as ep pins the decode pool's").as("searched").deploys(),
+  integer("prefill_tokens_per_gpu", 1, kMaxGroupTokens, "Pins its batch: the whole prompts, or the even chunk of one, that fit in so many tokens").as("searched, up to 16384").deploys(),
+  integer("prefill_redundant_slots", 0, kMaxSlots, "Pins its spare slots").as("searched").deploys(),
 
   result("slots", "Slots in the group", Type::kInteger),
   result("slots_per_gpu", "Slots on each GPU", Type::kInteger),
@@ -301,6 +316,7 @@ inline constexpr std::array kFields{
   result("moved_gb", "Their weights").in("GB").mark(kSampledOnly, kPerLayer),
   ms("rebalance_ms_per_step", "Moving weights and rebalance_ms, spread over the interval"),
   ms("moe_ms", "expert_ms + exchange_ms + rebalance_ms_per_step"),
+  result("moe_us_per_token", "moe_ms for each token that a GPU's requests gain").in("us"),
   ms("attention_ms", "Under kernels: attention with its projections, the drafter's included"),
   ms("dense_ms", "Under kernels: shared experts, dense layers, routers and norms"),
   ms("head_ms", "Under kernels: the output head and sampling"),
@@ -309,6 +325,8 @@ inline constexpr std::array kFields{
   ms("step_ms_high", "Its high end"),
   result("user_tokens_per_s", "Tokens that one request gains").in("1/s"),
   result("gpu_tokens_per_s", "Tokens that one GPU's requests gain").in("1/s"),
+  result("meets_target", "user_tokens_per_s is at least min_user_speed", Type::kBoolean),
+  result("usd_per_million_tokens", "What those GPUs cost for a million of those tokens; deploy counts both pools").in("USD"),
   result("expert_weight_gb", "The main model's routed experts on one GPU, with redundant slots").in("GB"),
   result("drafter_weight_gb", "The drafter's routed experts on one GPU").in("GB"),
   result("dense_weight_gb", "Under kernels: the weights outside routed experts on one GPU").in("GB"),

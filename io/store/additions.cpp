@@ -69,8 +69,7 @@ class AdditionSearch {
   bool search_summary(hid_t group, const std::string& path) {
     expect_attributes(group, path, {"columns", "keys"});
     search_members(group, path, [&](hid_t member, const std::string& name, const std::string& inner) {
-      const bool known = name == "point" || is_one_of(name, field_names(all_keys())) ||
-                         is_one_of(name, field_names(sampled_results()));
+      const bool known = name == "point" || std::ranges::count(kFields, name, &FieldInfo::name) > 0;
       return known && search_dataset(member, inner);
     });
     return true;

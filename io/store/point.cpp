@@ -58,6 +58,8 @@ std::string provenance_to_text(const Provenance& provenance) {
                {"sweep_points", provenance.sweep_points},
                {"shard", provenance.shard},
                {"shards", provenance.shards},
+               {"sampled", provenance.sampled},
+               {"deployments", provenance.deployments},
                {"models", key_files_to_json(documents.models)},
                {"hardware", key_files_to_json(documents.hardware)},
                {"baselines", baselines},
@@ -74,6 +76,8 @@ Provenance provenance_from_text(std::string_view text) {
     json.at("sweep_points").get_to(provenance.sweep_points);
     provenance.shards = whole_number(json.at("shards"), "shards", 1, kMaxPoints);
     provenance.shard = whole_number(json.at("shard"), "shard", 0, provenance.shards - 1);
+    provenance.sampled = json.value("sampled", true);
+    provenance.deployments = json.value("deployments", "");
     Documents& documents = provenance.documents;
     documents.models = key_files_from_json(json.at("models"));
     documents.hardware = key_files_from_json(json.at("hardware"));

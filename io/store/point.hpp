@@ -39,6 +39,12 @@ struct Provenance {
   int shard = 0;
   int shards = 1;
   Documents documents;
+  bool sampled = true;           ///< or else it holds only the summary of closed forms
+  std::string deployments = {};  ///< the rows that deploy answered with, as JSON
+
+  [[nodiscard]] const std::vector<Field>& results() const {
+    return sampled ? sampled_results() : roofline_results();
+  }
 };
 
 std::string provenance_to_text(const Provenance& provenance);

@@ -9,6 +9,9 @@
 namespace moecarlo {
 namespace {
 
+constexpr std::string_view kSignature = "\x89HDF";
+constexpr size_t kSignatureBytes = 8;
+
 /// Whether the dataset's chunks are as ours, which they may not be after h5repack.
 bool has_our_chunks(hid_t dataset, const StoredArray& array) {
   const h5::Handle creation(H5Dget_create_plist(dataset));
@@ -129,9 +132,15 @@ class ResultReader::Source final : public SampleSource {
   mutable std::unordered_map<std::string, Dataset> datasets_;  ///< under HDF5's lock
 };
 
+bool is_result_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) &&
+         read_bytes(path, kSignatureBytes, true).view().starts_with(kSignature);
+}
+
 ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_unique<File>()) {
   const auto foreign = [&] { refuse("{} is not a moecarlo result file", quote(path.string())); };
-  if (!read_bytes(path, 8, true).view().starts_with("\x89HDF")) foreign();
+  if (!read_bytes(path, kSignatureBytes, true).view().starts_with(kSignature)) foreign();
   const auto lock = h5::lock();
   try {
     file_->handle = h5::open_file(path);
@@ -144,6 +153,7 @@ ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_
     }
     if (*version < 1 || h5::check(H5Aexists(file, "provenance")) == 0) foreign();
     provenance_ = provenance_from_text(h5::read_checked_text(file, "provenance"));
+    if (!provenance_.sampled) return;
     read_points("", &points_);
     if (h5::exists(file, "baseline")) read_points("baseline", nullptr);
   } catch (const h5::Error& error) {
@@ -154,6 +164,12 @@ ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_
 }
 
 ResultReader::~ResultReader() = default;
+
+std::vector<PointRow> ResultReader::take_points() {
+  if (!provenance_.sampled)
+    refuse("{} is from roofline, and holds no samples, which run makes", quote(path_.string()));
+  return std::move(points_);
+}
 
 void ResultReader::read_points(const std::string& folder, std::vector<PointRow>* points) {
   const auto shape = h5::shape_of(h5::open(file_->handle, folder + "/summary/point"));

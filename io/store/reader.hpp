@@ -8,6 +8,9 @@
 
 namespace moecarlo {
 
+/// Whether the path names a file in HDF5, as a result is and a sweep never is.
+bool is_result_file(const std::filesystem::path& path);
+
 /// An open result file. A file that is foreign, newer or damaged is refused.
 class ResultReader {
  public:
@@ -18,8 +21,9 @@ class ResultReader {
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] const Provenance& provenance() const { return provenance_; }
-  /// The points' keys, without results. They can be taken once.
-  std::vector<PointRow> take_points() { return std::move(points_); }
+  [[nodiscard]] bool empty() const { return provenance_.sampled && groups_.empty(); }
+  /// The points' keys, without results. They can be taken once. A file without samples is refused.
+  std::vector<PointRow> take_points();
   [[nodiscard]] bool holds(const std::string& samples_id) const { return groups_.contains(samples_id); }
   /// Makes a set of samples answer to another id too.
   void add_id(const std::string& samples_id, const std::string& other) {

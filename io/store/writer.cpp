@@ -142,7 +142,7 @@ struct ResultWriter::State {
     const h5::Handle group = h5::create_group(file, path);
     write_scale(group, "point", points.size(), identity);
     std::vector<std::string_view> order;
-    for (const auto* fields : {&all_keys(), &sampled_results()}) {
+    for (const auto* fields : {&all_keys(), &provenance.results()}) {
       for (const Field field : *fields) {
         order.push_back(field->name);
         h5::Handle column = write_column(group, field, points);
@@ -216,13 +216,17 @@ void ResultWriter::finish(std::span<const PointRow> points, std::span<const Poin
                           std::span<const Note> notes) {
   const auto lock = h5::lock();
   state_->write_summary("/summary", points);
-  if (!baseline_points.empty()) state_->write_summary("/baseline/summary", baseline_points);
+  if (!baseline_points.empty()) {
+    if (!h5::exists(state_->file, "baseline")) h5::create_group(state_->file, "baseline");
+    state_->write_summary("/baseline/summary", baseline_points);
+  }
   std::vector<std::string> lines(notes.size());
   std::ranges::transform(notes, lines.begin(), &Note::line);
   h5::write_text(state_->file, "notes", fmt::format("{}", fmt::join(lines, "\n")));
   std::ranges::transform(notes, lines.begin(), &Note::code);
   h5::write_text(state_->file, "note_codes", fmt::format("{}", fmt::join(lines, "\n")));
-  h5::write_checked_text(state_->file, "catalog", catalog_text(points, baseline_points, notes));
+  h5::write_checked_text(state_->file, "catalog",
+                         catalog_text(points, baseline_points, state_->provenance.results(), notes));
   h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file.close();
 }

@@ -19,7 +19,6 @@ struct Request {
   bool dry_run = false;
   std::string shard;
   bool by_layer = false;
-  std::optional<double> min_user_speed;
   Watch watch;
 
   /// The first file, or nothing.
@@ -63,6 +62,7 @@ Answer run_command(const Request& request, Inputs& inputs);
 Answer analyze_command(const Request& request, Inputs& inputs);
 Answer roofline_command(const Request& request, Inputs& inputs);
 Answer plan_command(const Request& request, Inputs& inputs);
+Answer deploy_command(const Request& request, Inputs& inputs);
 Answer explain_command(const Request& request, Inputs& inputs);
 Answer place_command(const Request& request, Inputs& inputs);
 Answer inspect_command(const Request& request, Inputs& inputs);

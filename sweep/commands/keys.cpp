@@ -8,7 +8,8 @@ Answer keys_command(const Request& /*request*/, Inputs& inputs) {
     table.add_text(name, [&](size_t row) { return text(Field::at(row)); });
   };
   add("name", [](Field field) { return std::string(field->name); });
-  add("role", [](Field field) {
+  add("role", [](Field field) -> std::string {
+    if (field->has(Trait::kDeployOnly)) return "deploy key";
     return field->role == Role::kSampling ? "key" : field->role == Role::kTime ? "time key" : "result";
   });
   add("units", [](Field field) { return std::string(field->units); });

@@ -5,6 +5,7 @@
 #include "sweep/resolve/baselines.hpp"
 #include "sweep/resolve/resolve.hpp"
 #include "sweep/run/assumptions.hpp"
+#include "sweep/run/shards.hpp"
 
 namespace moecarlo {
 namespace {
@@ -43,12 +44,16 @@ void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
   }
 }
 
-void drop_what_is_too_slow(std::vector<Point>& points, double target, Notes& notes) {
+void drop_what_is_too_slow(std::vector<Point>& points, Notes& notes) {
   if (points.empty()) return;
   const auto speed = [](const Point& point) { return point.cost.user_tokens_per_s; };
   const Point fastest = std::ranges::max(points, {}, speed);
-  const auto dropped =
-      static_cast<int64_t>(std::erase_if(points, [&](const Point& point) { return speed(point) < target; }));
+  double target = 0;
+  const auto dropped = static_cast<int64_t>(std::erase_if(points, [&](const Point& point) {
+    const double own = point.spec.serving.min_user_speed.value_or(0);
+    if (speed(point) < own) target = own;
+    return speed(point) < own;
+  }));
   if (points.empty()) {
     notes.warn("nothing_fast_enough",
                fmt::format("nothing qualifies, because no point that fits reaches a user speed of {} tokens/s: the "
@@ -84,20 +89,42 @@ Candidate candidate_of(const Point& point, bool whole_step) {
 
 Answer plan_command(const Request& request, Inputs& inputs) {
   Notes& notes = inputs.notes();
-  Sweep cases = request.sweep();
-  if (request.min_user_speed) default_to_kernels(cases);
-  std::vector<Point> points = expand(cases, inputs);
+  Execution how = request.storing();
+  std::optional<ResultReader> file;
+  std::vector<Point> points;
+  std::string sweep_toml;
+  if (is_result_file(request.file())) {
+    file.emplace(request.file());
+    inputs.adopt(file->provenance().documents);
+    std::vector<PointRow> stored = file->take_points();
+    default_to_kernels(stored, request.keys);
+    points = restore(std::move(stored), request.keys, inputs);
+    sweep_toml = to_toml(sweep_of(points));
+    how.sources = {&*file};
+    how.never_resample = true;
+  } else {
+    Sweep cases = request.sweep();
+    default_to_kernels(cases);
+    points = expand(cases, inputs);
+    sweep_toml = to_toml(cases);
+  }
+  if (points.empty()) refuse("{} holds no points", quote(request.file()));
+  const auto has_target = [](const Point& point) { return point.spec.serving.min_user_speed.has_value(); };
   const bool whole_step = std::ranges::none_of(points, [](const Point& point) { return !has_rest(point.spec); });
-  if (!whole_step && request.min_user_speed)
+  if (!whole_step && std::ranges::any_of(points, has_target))
     refuse(
         "--min-user-speed needs the whole step's time: give --context under time_model = kernels, or --baseline or "
         "--rest-ms");
   drop_what_does_not_fit(points, notes);
+  if (points.empty()) how.output.clear();
+  for (int64_t index = 0; Point & point : points) point.keys.index = index++;
+  how.provenance = take_shard(points, {}, sweep_toml, inputs.documents());
   SweepPoints sweep = with_measurements(std::move(points), inputs);
-  const Outcome outcome = execute(sweep, inputs, request.sampling());
+  const Outcome outcome = execute(sweep, inputs, how);
   if (request.dry_run) return dry_run_answer(request, sweep.points, outcome, inputs);
+  if (!how.output.empty()) notes.note("wrote", "wrote " + printable(request.output));
   drop_what_has_no_time(sweep.points, whole_step, notes);
-  if (request.min_user_speed) drop_what_is_too_slow(sweep.points, *request.min_user_speed, notes);
+  drop_what_is_too_slow(sweep.points, notes);
 
   std::vector<Candidate> candidates(sweep.points.size());
   std::ranges::transform(sweep.points, candidates.begin(),
@@ -107,7 +134,6 @@ Answer plan_command(const Request& request, Inputs& inputs) {
   std::ranges::transform(order, ranked.begin(), [&](const Ranked& one) { return sweep.points[one.index]; });
   note_assumptions(ranked, notes);
   Table table = summary_table(ranked);
-  table.add("moe_us_per_token", Type::kReal, [&](size_t row) { return ranked[row].cost.moe_us_per_token; });
   table.add("pareto", Type::kBoolean, [&](size_t row) { return order[row].pareto ? 1 : 0; });
   if (!whole_step) {
     table.show({"moe_us_per_token"});

@@ -5,6 +5,7 @@
 #include "io/text/files.hpp"
 #include "io/text/words.hpp"
 #include "sweep/commands/commands.hpp"
+#include "sweep/resolve/resolve.hpp"
 
 namespace moecarlo {
 namespace {
@@ -23,14 +24,14 @@ try:
 except ImportError:
     sys.exit(3)
 try:
-    sys.stdout.buffer.write(render(sys.argv[1]).encode())
+    sys.stdout.buffer.write(render(sys.argv[1], float(sys.argv[2]) if sys.argv[2] else None).encode())
 except InputError as error:
     sys.stdout.buffer.write(str(error).encode(errors="replace"))
     sys.exit(4)
 )";
 
 /// Runs the script with no shell. Returns its exit status, with its output in `page`.
-int draw(std::string python, std::string result, std::string& page) {
+int draw(std::string python, std::string result, std::string target, std::string& page) {
   std::array<int, 2> ends{};
   if (pipe(ends.data()) != 0) throw std::system_error(errno, std::generic_category(), "cannot start Python");
   posix_spawn_file_actions_t actions;
@@ -38,7 +39,8 @@ int draw(std::string python, std::string result, std::string& page) {
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
   std::string option = "-c";
   std::string script = kScript;
-  const std::array<char*, 5> words{python.data(), option.data(), script.data(), result.data(), nullptr};
+  const std::array<char*, 6> words{python.data(), option.data(), script.data(),
+                                   result.data(), target.data(), nullptr};
   pid_t child = 0;
   const bool started = posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ) == 0;
   posix_spawn_file_actions_destroy(&actions);
@@ -55,7 +57,7 @@ int draw(std::string python, std::string result, std::string& page) {
 
 Answer report_command(const Request& request, Inputs& inputs) {
   const fs::path result = request.file();
-  if (ResultReader(result).take_points().empty()) refuse("{} holds no points", quote(result.string()));
+  if (ResultReader(result).empty()) refuse("{} holds no points", quote(result.string()));
   const fs::path output =
       request.output.empty() ? fs::path(result).replace_extension(".html") : fs::path(request.output);
   const fs::path target = writable_target(output, std::span(&result, 1));
@@ -69,7 +71,7 @@ Answer report_command(const Request& request, Inputs& inputs) {
   const char* chosen = std::getenv("MOECARLO_PYTHON");
   const std::string python = chosen != nullptr ? chosen : "python3";
   std::string page;
-  const int status = draw(python, result.string(), page);
+  const int status = draw(python, result.string(), to_text(Type::kReal, speed_target(request.keys)), page);
   if (status == kNoPackage) {
     throw std::runtime_error(
         fmt::format("report needs the Python package moecarlo, which {} cannot import. Install it from a checkout "

@@ -1,5 +1,6 @@
 #include "sweep/commands/table.hpp"
 
+#include <algorithm>
 #include <memory>
 
 namespace moecarlo {
@@ -21,6 +22,7 @@ void Table::add_constant(std::string name, Type type, double value) {
 void Table::show_unless_all(double usual, std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {
     const size_t index = index_of(name);
+    if (std::ranges::count(shown_, index) > 0) continue;
     for (size_t row = 0; row < rows_; ++row) {
       const double value = columns_[index].get(row);
       if (std::isnan(value) || value == usual) continue;

@@ -10,7 +10,8 @@ std::string hash_keys(const Row& row, Role role, std::string text,
                       const std::function<std::string(Field)>& id_of_file) {
   for (const Field key : fields_of(role)) {
     // A key at its constant default is left out, so that adding keys changes no id.
-    if (!row.has(key) || row[key] == initial_values()[key] || key->has(Trait::kShorthand)) continue;
+    if (!row.has(key) || row[key] == initial_values()[key]) continue;
+    if (key->has(Trait::kShorthand) || key->has(Trait::kAsks)) continue;
     text.append(key->name)
         .append("=")
         .append(names_file(key->type) ? id_of_file(key) : to_text(key->type, row[key]))

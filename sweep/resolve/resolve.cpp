@@ -25,6 +25,20 @@ void forget_named_files(const Settings& time_keys, Inputs& inputs) {
   }
 }
 
+void refuse_deploy_keys(const Settings& settings) {
+  for (const Field key : fields_with(Trait::kDeployOnly)) {
+    if (settings.has(key))
+      refuse("{} is a key of deploy alone; other commands take ep, the batch and context", key->name);
+  }
+}
+
+/// Whether the keys have a speed target, and name nothing that gives a step time.
+bool needs_kernels(const Settings& keys) {
+  const bool has_baseline = keys.has("baseline") && keys.values("baseline") != std::vector{intern("none")};
+  return keys.has("min_user_speed") && !keys.has("time_model") && !has_baseline && !keys.has("rest_ms") &&
+         !keys.has("rest_ms_per_request");
+}
+
 Settings time_settings_of(const PointRow& point) {
   Settings settings;
   for (const Field key : fields_of(Role::kTime)) {
@@ -82,6 +96,7 @@ std::vector<Point> expand(const Sweep& sweep, Inputs& inputs) {
   }));
   for (const Case& one : sweep) {
     located(one.place, [&] {
+      refuse_deploy_keys(one.settings);
       one.settings.for_each([&](const Row& keys) {
         points.push_back(resolve(keys, inputs));
         points.back().keys.index = std::ssize(points) - 1;
@@ -96,6 +111,7 @@ std::vector<Point> restore(std::vector<PointRow> stored, const Settings& time_ke
     if (time_keys.has(key))
       refuse("{} changes the samples, so it needs a new run; only time keys can price stored ones", key->name);
   }
+  refuse_deploy_keys(time_keys);
   forget_named_files(time_keys, inputs);
   if (!time_keys.empty()) stored = with_time_keys(stored, time_keys);
   std::vector<Point> points;
@@ -115,7 +131,7 @@ Sweep sweep_of(std::span<const Point> points) {
     Row keys = given_keys(points[i].keys);
     for (const Field key : fields_with(Trait::kFromPrice)) keys[key] = points[i].keys.row[key];
     for (const Field key : all_keys()) {
-      if (keys.has(key)) sweep[i].settings.set(key, {keys[key]});
+      if (keys.has(key) && !key->has(Trait::kDeployOnly)) sweep[i].settings.set(key, {keys[key]});
     }
   }
   return sweep;
@@ -123,11 +139,24 @@ Sweep sweep_of(std::span<const Point> points) {
 
 void default_to_kernels(Sweep& sweep) {
   for (Case& one : sweep) {
-    const auto given = [&](Field key) { return one.settings.has(key); };
-    const bool has_baseline = given("baseline") && one.settings.values("baseline") != std::vector{intern("none")};
-    if (!given("time_model") && !has_baseline && !given("rest_ms") && !given("rest_ms_per_request"))
-      one.settings.set("time_model", {intern("kernels")});
+    if (needs_kernels(one.settings)) one.settings.set("time_model", {intern("kernels")});
   }
+}
+
+void default_to_kernels(std::span<PointRow> stored, const Settings& time_keys) {
+  for (PointRow& point : stored) {
+    Settings settings = time_settings_of(point);
+    settings.overlay(time_keys);
+    if (!needs_kernels(settings)) continue;
+    point.row.set_text("time_model", "kernels");
+    point.given[Field("time_model").index] = true;
+  }
+}
+
+double speed_target(const Settings& keys) {
+  if (!keys.has("min_user_speed")) return kUnknown;
+  if (keys.values("min_user_speed").size() > 1) refuse("min_user_speed is a list, and here it must be one number");
+  return keys.values("min_user_speed").front();
 }
 
 Point with_sampling_keys(const Point& point, const Row& changes, Inputs& inputs) {

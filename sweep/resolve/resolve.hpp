@@ -21,8 +21,13 @@ std::vector<Point> restore(std::vector<PointRow> stored, const Settings& time_ke
 /// A sweep with a case for each point.
 Sweep sweep_of(std::span<const Point> points);
 
-/// Gives the kernel model to the cases that name no source of a step time.
+/// Gives the kernel model to the cases that have a speed target and name no source of a step time.
 void default_to_kernels(Sweep& sweep);
+/// The same for stored points, before `restore` with these keys.
+void default_to_kernels(std::span<PointRow> stored, const Settings& time_keys);
+
+/// The one `min_user_speed` among the keys; unknown if there is none.
+double speed_target(const Settings& keys);
 
 /// The same point with other sampling keys. What followed from the old ones is kept.
 Point with_sampling_keys(const Point& point, const Row& changes, Inputs& inputs);

@@ -50,6 +50,7 @@ Serving serving_of(const PointRow& point, Inputs& inputs) {
   serving.tokens_per_request = row["tokens_per_request"];
   serving.draft_acceptance = row["draft_acceptance"];
   serving.context = row["context"];
+  serving.min_user_speed = row.find("min_user_speed");
   serving.layer.calibration = {row["compute_efficiency"], row["memory_efficiency"], row["layer_latency_us"]};
   serving.layer.overlap = row.flag("overlap");
   serving.exchange.mode = find_named(kExchangeModes, row.text("exchange")).value;
@@ -78,6 +79,7 @@ Hardware hardware_of(const Row& row) {
   hardware.peak_tflops = row.find("peak_tflops");
   hardware.hbm_tb_per_s = row["hbm_tb_per_s"];
   hardware.hbm_gb = row.find("hbm_gb");
+  hardware.usd_per_hour = row.find("usd_per_gpu_hour");
   hardware.fabric = {row.find("domain_gpus"), row.find("link_gb_per_s"), row.find("nic_gbit_per_s")};
   std::ranges::transform(kRoofKeys, hardware.roof_tflops.begin(), [&](Field key) { return row.find(key); });
   hardware.fp8_attention = row.flag("fp8_attention");

@@ -51,6 +51,7 @@ void list_step(const MoeTimes& times, const StepCost& cost, Row& row) {
   row["step_ms_high"] = cost.step_ms_high;
   row["rebalance_ms_per_step"] = cost.rebalance_ms;
   row["moe_ms"] = cost.moe_ms;
+  row["moe_us_per_token"] = cost.moe_us_per_token;
   row["step_ms"] = cost.step_ms;
   row["user_tokens_per_s"] = cost.user_tokens_per_s;
   row["gpu_tokens_per_s"] = cost.gpu_tokens_per_s;
@@ -85,6 +86,9 @@ PointRow listed(const Point& point) {
   PointRow all = point.keys;
   list_operating_point(point.spec, all.row);
   list_memory(point.spec.memory(), all.row);
+  all.row["usd_per_million_tokens"] = point.spec.hardware.usd_per_million_tokens(point.cost.gpu_tokens_per_s);
+  if (const auto target = point.spec.serving.min_user_speed; target && is_known(point.cost.user_tokens_per_s))
+    all.row.set_flag("meets_target", point.cost.user_tokens_per_s >= *target);
   if (point.imbalance) {
     list_sampled(*point.imbalance, point.times, point.cost, all.row);
   } else {

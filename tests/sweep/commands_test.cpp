@@ -75,8 +75,8 @@ TEST_CASE("place writes what inspect reads and run scores") {
 }
 
 TEST_CASE("plan puts the highest throughput that is fast enough first") {
-  Request request = request_of(fmt::format("{} tokens_per_gpu=1,16,4096 rest_ms=5", kSmall));
-  request.min_user_speed = 180;
+  const Request request =
+      request_of(fmt::format("{} tokens_per_gpu=1,16,4096 rest_ms=5 min_user_speed=180", kSmall));
   const Answer answer = answer_of(plan_command, request);
   REQUIRE(answer.table.rows() == 2);
   CHECK(answer.table.value(0, "tokens_per_gpu") == 16);

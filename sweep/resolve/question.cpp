@@ -1,0 +1,234 @@
+#include "sweep/resolve/question.hpp"
+
+#include "io/text/words.hpp"
+#include "sweep/resolve/key_notes.hpp"
+#include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/resolve.hpp"
+#include "sweep/resolve/sampling_keys.hpp"
+
+namespace moecarlo {
+namespace {
+
+constexpr int kMostQuestions = 1000;
+/// Activations are not in the memory model, so prefill is held to the batch at which DeepSeek runs it.
+constexpr double kMostPrefillTokens = 16384;
+/// Beyond the slots that round the experts up to the width.
+constexpr std::array kSparesPerGpu{0, 1, 2, 4};
+
+/// What describes decode alone, or is the user's guess or measurement of it.
+constexpr std::array<Field, 17> kDecodeKeys{"ep",
+                                            "requests_per_gpu",
+                                            "tokens_per_gpu",
+                                            "tokens_per_request",
+                                            "redundant_slots",
+                                            "redundant_slots_per_gpu",
+                                            "drafter",
+                                            "request_correlation",
+                                            "gpu_requests",
+                                            "gpu_speeds",
+                                            "placement_file",
+                                            "baseline",
+                                            "rest_ms",
+                                            "rest_ms_per_request",
+                                            "floor_factor",
+                                            "work_factor",
+                                            "min_user_speed"};
+
+void check_question(const Row& keys) {
+  require(keys, "gpus", ", the number of GPUs at hand");
+  require(keys, "input_tokens", ", the length of a prompt");
+  require(keys, "output_tokens", ", the length of an answer");
+  if (keys.has("context")) refuse("deploy takes no context, since input_tokens and output_tokens give it");
+  if (keys.has("phase")) refuse("deploy takes no phase, since it sizes a pool for each; plan ranks one phase");
+  if (keys.text("time_model") == "roofline")
+    refuse("time_model = roofline gives no whole step, which deploy needs; it must be kernels");
+  if (keys.text("routing") == "replay")
+    refuse("routing = replay has its own batch, and deploy searches for one; use routing = measured");
+  for (const Field key : {Field("gpu_requests"), Field("gpu_speeds"), Field("placement_file")}) {
+    if (keys.has(key)) require(keys, "ep", fmt::format(", since {} is for one width", key->name));
+  }
+  for (const Field key : {Field("ep"), Field("prefill_ep")}) {
+    if (keys[key] >= keys["gpus"])
+      refuse("{} = {} leaves none of gpus = {} for the other pool", key->name, keys[key], keys["gpus"]);
+  }
+}
+
+/// Groups share a node evenly, or take whole ones.
+std::vector<int> widths_for(int gpus, int node, int experts) {
+  constexpr int kMostCopiesOfEach = 2;
+  const int most = std::min({gpus, kMostCopiesOfEach * experts, static_cast<int>(Field("ep")->most)});
+  std::vector<int> widths;
+  for (int ep = 1; ep <= most; ++ep) {
+    if (node % ep == 0 || ep % node == 0) widths.push_back(ep);
+  }
+  return widths;
+}
+
+/// Finds the shapes of one pool, whose keys are complete but for what is searched.
+class ShapeFinder {
+ public:
+  ShapeFinder(PoolQuestion& pool, double context_in_memory, double most_requests, Inputs& inputs)
+      : pool_(&pool), context_(context_in_memory), most_requests_(most_requests), inputs_(&inputs) {}
+
+  void find(const Row& keys, std::span<const int> widths, int experts) {
+    const bool slots_are_pinned =
+        keys.has("redundant_slots") || keys.has("redundant_slots_per_gpu") || keys.has("placement_file");
+    for (const int ep :
+         keys.has("ep") ? std::vector{keys.whole("ep")} : std::vector(widths.begin(), widths.end())) {
+      for (const int spares : kSparesPerGpu) {
+        if (spares > 0 && (slots_are_pinned || ep == 1)) break;
+        Row own = keys;
+        own["ep"] = ep;
+        if (!slots_are_pinned)
+          own["redundant_slots"] = static_cast<double>(round_up(experts, ep) + int64_t{spares} * ep - experts);
+        add(own);
+      }
+    }
+    if (pool_->shapes.empty()) std::rethrow_exception(first_refusal_);
+  }
+
+ private:
+  /// A shape that the other keys forbid is passed over.
+  void add(const Row& keys) {
+    try {
+      Shape shape{keys, keys.whole("ep"), 0, 1, 1, {}};
+      if (keys.flag("two_batch_overlap") && !(keys["tokens_per_request"] >= 2)) shape.least_batch = 2;
+      describe(pool_->point(shape, shape.least_batch, *inputs_), shape);
+      pool_->shapes.push_back(shape);
+    } catch (const InputError&) {
+      if (!first_refusal_) first_refusal_ = std::current_exception();
+    }
+  }
+
+  void describe(const Point& point, Shape& shape) const {
+    const Spec& spec = point.spec;
+    const Stage& main = spec.scenario.main();
+    const Memory memory = Memory::of(spec.scenario, spec.model, spec.hardware, context_, spec.serving.memory);
+    if (!spec.hardware.hbm_gb) refuse("deploy needs hbm_gb, which the hardware lacks; give --hbm-gb");
+    if (!memory.fits()) refuse("deploy needs kv_bytes_per_token to tell what fits; give --kv-bytes-per-token");
+    if (!is_known(price_step(spec, times_at_mean_load(spec)).moe_ms))
+      refuse("ep = {} needs {}, which the hardware lacks", shape.ep, missing_rates(point.keys));
+    shape.redundant_slots = shape.keys.has("redundant_slots") && !shape.keys.has("redundant_slots_per_gpu")
+                                ? shape.keys.whole("redundant_slots")
+                                : main.cluster.slots - main.router.experts;
+    shape.least_memory = memory;
+    shape.least_batch = spec.scenario.batch().requests;
+    const double sampled = std::floor(kMaxGroupTokens / std::ceil(spec.serving.tokens_per_request) / shape.ep);
+    const double allowed = pool_->batch_is_pinned ? shape.least_batch : std::min(most_requests_, sampled);
+    shape.most_batch =
+        memory.fits().value_or(false) ? static_cast<int>(std::fmin(memory.max_requests(), allowed)) : 0;
+  }
+
+  PoolQuestion* pool_;
+  double context_;
+  double most_requests_;
+  Inputs* inputs_;
+  std::exception_ptr first_refusal_;
+};
+
+/// A step holds whole prompts, or else an even chunk of one. Returns the most prompts.
+double describe_prefill(const Row& question, Row& keys, PoolQuestion& pool) {
+  for (const Field key : kDecodeKeys) keys.clear(key);
+  if (keys.text("placement") == "file") keys.clear("placement");
+  const double input = question["input_tokens"];
+  const double computed = std::max(1.0, std::round(input * (1 - question.find("cached_input_share").value_or(0))));
+  const double room = question.find("prefill_tokens_per_gpu").value_or(kMostPrefillTokens);
+  const double prompts = std::max(1.0, std::floor(room / computed));
+  pool.phase = Phase::kPrefill;
+  pool.steps_per_request = std::ceil(computed / room);
+  pool.max_ttft_ms = question.find("max_ttft_ms");
+  pool.batch_is_pinned = question.has("prefill_tokens_per_gpu");
+  keys.set_text("phase", "prefill");
+  keys["ep"] = question["prefill_ep"];
+  keys["redundant_slots"] = question["prefill_redundant_slots"];
+  keys["tokens_per_request"] = std::ceil(computed / pool.steps_per_request);
+  if (pool.batch_is_pinned) keys["requests_per_gpu"] = prompts;
+  // Prefill attends to half its context on average, and every computed token attends to all that are cached.
+  keys["context"] = 2 * input - computed;
+  return prompts;
+}
+
+Question resolve_question(const Row& given, Inputs& inputs) {
+  check_question(given);
+  Row keys = given;
+  keys.fill("time_model", intern("kernels"));
+  PointRow model = given_point(keys);
+  resolve_shape(model, inputs);
+  require(model.row, "experts", ", or --model");
+  if (keys.has("traffic")) inputs.traffic(model.row, "traffic");
+  const Row& hardware = inputs.hardware(interned(keys.find("hardware").value_or(initial_values()["hardware"]))).row;
+  const double node = keys.find("gpus_per_node")
+                          .value_or(hardware.find("gpus_per_node").value_or(initial_values()["gpus_per_node"]));
+  if (keys.text("engine") == "sglang" || keys.text("dispatch").starts_with("sglang") ||
+      keys.text("placement") == "eplb_hierarchical")
+    keys["gpus_per_node"] = node;
+  const int experts = model.row.whole("experts");
+  const std::vector<int> widths = widths_for(given.whole("gpus"), static_cast<int>(node), experts);
+
+  Question question{given, "", given.whole("gpus"), !given.has("traffic"), {}, {}};
+  Row decode = keys;
+  decode["context"] = given["input_tokens"] + std::floor(given["output_tokens"] / 2);
+  question.decode.output_tokens = given["output_tokens"];
+  question.decode.batch_is_pinned = given.has("requests_per_gpu") || given.has("tokens_per_gpu");
+  ShapeFinder(question.decode, given["input_tokens"] + given["output_tokens"], INFINITY, inputs)
+      .find(decode, widths, experts);
+  const double prompts = describe_prefill(given, keys, question.prefill);
+  located("the prefill pool", [&] {
+    ShapeFinder(question.prefill, given["input_tokens"], prompts, inputs).find(keys, widths, experts);
+  });
+  return question;
+}
+
+void label_by_differences(std::span<Question> questions) {
+  for (const Field key : all_keys()) {
+    const auto differs = [&](const Question& one) {
+      return !same_value(one.keys[key], questions.front().keys[key]);
+    };
+    if (std::ranges::none_of(questions, differs)) continue;
+    for (Question& one : questions) {
+      if (one.keys.has(key))
+        one.label += fmt::format("{}{} = {}", one.label.empty() ? "" : ", ", key->name,
+                                 printable(to_text(key->type, one.keys[key])));
+    }
+  }
+}
+
+}  // namespace
+
+Point PoolQuestion::point(const Shape& shape, int batch, Inputs& inputs, std::optional<int> most_steps) const {
+  Row keys = shape.keys;
+  if (!batch_is_pinned) keys["requests_per_gpu"] = batch;
+  if (most_steps) {
+    keys["steps"] = std::fmin(keys["steps"], *most_steps);
+    keys.clear("target_se");
+  }
+  return resolve(keys, inputs);
+}
+
+double PoolQuestion::longest_step_ms(const Spec& spec) const {
+  if (phase == Phase::kPrefill) return max_ttft_ms.value_or(INFINITY) / steps_per_request;
+  return step_ms_at_speed(spec, spec.serving.min_user_speed.value_or(0));
+}
+
+double PoolQuestion::requests_per_step(const Spec& spec) const {
+  const double requests = static_cast<double>(spec.scenario.whole_demand().requests()) / spec.scenario.gpus();
+  return phase == Phase::kPrefill ? requests / steps_per_request : requests * tokens_gained(spec) / output_tokens;
+}
+
+std::vector<Question> resolve_questions(const Sweep& sweep, Inputs& inputs) {
+  double count = 0;
+  for (const Case& one : sweep) count += one.settings.count();
+  if (count > kMostQuestions)
+    refuse("the keys make {} combinations, and deploy searches at most {}; shorten the lists", count,
+           kMostQuestions);
+  std::vector<Question> questions;
+  for (const Case& one : sweep) {
+    located(one.place, [&] {
+      one.settings.for_each([&](const Row& keys) { questions.push_back(resolve_question(keys, inputs)); });
+    });
+  }
+  label_by_differences(questions);
+  return questions;
+}
+
+}  // namespace moecarlo
