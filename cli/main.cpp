@@ -3,41 +3,16 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 
+#include "cli/command_table.hpp"
 #include "cli/print.hpp"
 #include "cli/terminal.hpp"
+#include "io/text/files.hpp"
+#include "io/text/pipes.hpp"
 #include "io/text/words.hpp"
 #include "sweep/run/threads.hpp"
 
 namespace moecarlo {
 namespace {
-
-struct Command {
-  std::string_view name;
-  Answer (*run)(const Request&, Inputs&);
-  std::string_view help;
-  std::string_view files;  ///< as the help shows them
-  std::array<int, 2> file_count;
-  std::string_view options;  ///< which it takes, besides --format
-};
-
-// clang-format off
-constexpr std::array<Command, 14> kCommands{{
-  {"deploy", deploy_command, "Find the best decode and prefill pools for a workload, and their cost", "SWEEP.toml", {0, 1}, "keys deploy-keys output threads force"},
-  {"run", run_command, "Sample a sweep, store it and print the summary", "SWEEP.toml", {0, 1}, "keys output threads force shard dry-run"},
-  {"analyze", analyze_command, "Print stored samples, priced again if time keys are given", "RESULT.h5", {1, 1}, "time-keys output threads force by"},
-  {"roofline", roofline_command, "Closed forms at the mean load, with no sampling", "SWEEP.toml", {0, 1}, "keys output force"},
-  {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml|RESULT.h5", {0, 1}, "keys output threads force dry-run"},
-  {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads dry-run"},
-  {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force dry-run"},
-  {"inspect", inspect_command, "Say what is understood from a traffic, placement or model file", "FILE", {1, 1}, "keys"},
-  {"calibrate", calibrate_command, "Fit the time model to measured steps, or layer times", "TIMES", {1, 1}, "keys threads"},
-  {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
-  {"merge", merge_command, "Join shards into one result file", "SHARD.h5", {1, kMaxPoints}, "output threads force"},
-  {"report", report_command, "Write one interactive HTML page that works offline", "RESULT.h5", {1, 1}, "output force target"},
-  {"presets", presets_command, "List the presets, or print one", "NAME", {0, 1}, ""},
-  {"keys", keys_command, "List every key and result", "", {0, 0}, ""},
-}};
-// clang-format on
 
 /// A command line, parsed and checked.
 struct Arguments : Request {
@@ -48,44 +23,19 @@ struct Arguments : Request {
 /// The text of a command line, before it is checked.
 struct Raw {
   Arguments arguments;
-  std::array<std::string, kFields.size()> keys;
-  std::string format = "table";
-  std::string threads;
-  std::string progress = "auto";
-  std::string by = "point";
+  std::map<std::string, std::string> values{{"--format", "table"}, {"--progress", "auto"}, {"--by", "point"}};
 };
 
 void add_options(CLI::App& app, const Command& command, Raw& raw) {
-  const auto takes = [&](std::string_view option) { return is_one_of(option, split(command.options, ' ')); };
   app.allow_extras();
   if (!command.files.empty()) app.add_option(std::string(command.files), raw.arguments.files)->type_name("");
-  app.add_option("--format", raw.format, "table for people; csv and json hold everything")->type_name("FORMAT");
-  if (takes("output")) app.add_option("-o,--output", raw.arguments.output, "The file to write")->type_name("FILE");
-  if (takes("threads")) {
-    app.add_option("--threads", raw.threads, "Default: the CPUs that this process may use")->type_name("N");
-    app.add_option("--progress", raw.progress, "auto (when stderr is a terminal), always or never")
-        ->type_name("WHEN");
-  }
-  if (takes("force"))
-    app.add_flag("--force", raw.arguments.force, "Replace the output even if it holds something else");
-  if (takes("shard"))
-    app.add_option("--shard", raw.arguments.shard, "Run shard I of N, from 0; auto in a Slurm job array")
-        ->type_name("I/N");
-  if (takes("dry-run"))
-    app.add_flag("--dry-run", raw.arguments.dry_run, "List the points with the expected time and file size");
-  if (takes("by")) app.add_option("--by", raw.by, "point or layer")->type_name("ROW");
-  for (const Field key : all_keys()) {
-    if (!takes("keys") && !takes("time-keys") && !(takes("target") && key == Field("min_user_speed"))) continue;
-    std::string help(key->help);
-    if (key->type == Type::kChoice) help += "; " + allowed_values(key);
-    if (!key->initial.empty() || !key->usually.empty()) help += fmt::format(" [{}{}]", key->usually, key->initial);
-    // A key in no group is hidden, and is there so that the command can say why it does not take it.
-    const char* group = key->has(Trait::kDeployOnly) ? (takes("deploy-keys") ? "The question" : "")
-                        : key->has(Trait::kAsks)     ? "The question"
-                        : key->role == Role::kTime   ? "Time keys"
-                        : takes("keys")              ? "Keys (a list such as 8,64 makes an axis)"
-                                                     : "";
-    app.add_option(flag_of(key), raw.keys[key.index], help)->type_name("X")->group(group);
+  for (const Option& option : options_of(command)) {
+    const std::string names = option.short_flag.empty() ? option.flag : option.short_flag + "," + option.flag;
+    if (option.value.empty()) {
+      app.add_flag(names, option.flag == "--force" ? raw.arguments.force : raw.arguments.dry_run, option.help);
+    } else {
+      app.add_option(names, raw.values[option.flag], option.help)->type_name(option.value)->group(option.group);
+    }
   }
 }
 
@@ -100,6 +50,7 @@ std::string one_of(std::string_view flag, const std::string& value,
 [[noreturn]] void refuse_flag(const CLI::App& app, const std::string& word) {
   std::vector<std::string> flags;
   for (const CLI::Option* option : app.get_options()) {
+    if (option->get_group().empty()) continue;
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
   const std::string flag = word.substr(0, word.find('='));
@@ -123,19 +74,24 @@ Arguments checked(const CLI::App& app, const Command& command, Raw raw) {
     return option != nullptr && option->count() > 0;
   };
   for (const Field key : all_keys()) {
-    if (given(flag_of(key))) located(flag_of(key), [&] { arguments.keys.set_from_text(key, raw.keys[key.index]); });
+    if (given(flag_of(key)))
+      located(flag_of(key), [&] { arguments.keys.set_from_text(key, raw.values[flag_of(key)]); });
   }
+  arguments.output = raw.values["--output"];
+  arguments.shard = raw.values["--shard"];
+  if (given("--arrays")) std::ranges::for_each(files_in(raw.values["--arrays"]), read_by_bare_name);
   if ((given("--output") && arguments.output.empty()) || std::ranges::count(arguments.files, "") > 0)
     refuse("a file's name is empty");
-  const std::string format = one_of("--format", raw.format, {"table", "csv", "json"});
+  const std::string format = one_of("--format", raw.values["--format"], {"table", "csv", "json"});
   arguments.format = format == "csv" ? Format::kCsv : format == "json" ? Format::kJson : Format::kTable;
-  const std::string progress = one_of("--progress", raw.progress, {"auto", "always", "never"});
+  const std::string progress = one_of("--progress", raw.values["--progress"], {"auto", "always", "never"});
   arguments.show_progress = progress == "always" || (progress == "auto" && isatty(STDERR_FILENO) == 1);
-  arguments.by_layer = one_of("--by", raw.by, {"point", "layer"}) == "layer";
-  const double threads =
-      given("--threads") ? parse_number(raw.threads).value_or(0) : std::min(default_threads(), kMaxThreads);
+  arguments.by_layer = one_of("--by", raw.values["--by"], {"point", "layer"}) == "layer";
+  const double threads = given("--threads") ? parse_number(raw.values["--threads"]).value_or(0)
+                                            : std::min(default_threads(), kMaxThreads);
   if (!(threads >= 1 && threads <= kMaxThreads && threads == std::floor(threads))) {
-    refuse("--threads {} is not allowed; it must be a whole number from 1 to {}", quote(raw.threads), kMaxThreads);
+    refuse("--threads {} is not allowed; it must be a whole number from 1 to {}", quote(raw.values["--threads"]),
+           kMaxThreads);
   }
   arguments.threads = static_cast<int>(threads);
   return arguments;
@@ -195,7 +151,7 @@ int carry_out(const Command& command, Arguments arguments) {
 }
 
 int dispatch(std::span<char*> words) {
-  CLI::App app("Predicts GPU load imbalance in mixture-of-experts serving, and what it costs.", "moecarlo");
+  CLI::App app(std::string{kDescription}, "moecarlo");
   app.set_version_flag("--version", "moecarlo " MOECARLO_VERSION);
   app.require_subcommand(0, 1);
   app.footer("moecarlo COMMAND --help lists a command's keys and options.");

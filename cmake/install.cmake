@@ -10,10 +10,11 @@ install(FILES ${PROJECT_BINARY_DIR}/moecarloConfigVersion.cmake DESTINATION ${pa
 install(DIRECTORY configs DESTINATION ${CMAKE_INSTALL_DATADIR}/moecarlo)
 install(DIRECTORY docs TYPE DOC PATTERN .ipynb_checkpoints EXCLUDE)
 install(FILES README.md TYPE DOC)
+moecarlo_install_manual(${CMAKE_INSTALL_DATAROOTDIR})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "moecarlo maintainers")
-set(CPACK_PACKAGE_DESCRIPTION "It samples top-k routing over expert-parallel GPUs, stores the loads in HDF5,\nand prices them with a roofline model.")
+set(CPACK_PACKAGE_DESCRIPTION "It samples top-k routing over expert-parallel GPUs, stores the loads in HDF5,\nand prices them in time and money.")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)

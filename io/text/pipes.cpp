@@ -47,10 +47,32 @@ OpenFile copy_of_pipe(const std::filesystem::path& path, size_t limit) {
   return copy;
 }
 
+struct BareNames {
+  std::mutex mutex;
+  std::map<std::filesystem::path, std::filesystem::path> files;
+};
+
+BareNames& bare_names() {
+  static BareNames names;
+  return names;
+}
+
+std::filesystem::path source_of(const std::filesystem::path& path) {
+  if (path == "-") return "/dev/stdin";
+  const std::scoped_lock lock(bare_names().mutex);
+  const auto found = bare_names().files.find(path);
+  return found != bare_names().files.end() ? found->second : path;
+}
+
 }  // namespace
 
+void read_by_bare_name(const std::filesystem::path& file) {
+  const std::scoped_lock lock(bare_names().mutex);
+  bare_names().files[file.filename()] = file;
+}
+
 std::filesystem::path regular_file(const std::filesystem::path& path, size_t limit) {
-  std::filesystem::path source = path == "-" ? "/dev/stdin" : path;
+  std::filesystem::path source = source_of(path);
   struct stat status {};
   if (stat(source.c_str(), &status) != 0) refuse_reading(path, std::generic_category().message(errno));
   if (S_ISREG(status.st_mode)) return source;

@@ -9,4 +9,8 @@ namespace moecarlo {
 /// that nothing writes to, and one that brings more than `limit` bytes.
 std::filesystem::path regular_file(const std::filesystem::path& path, size_t limit);
 
+/// From now on the file's bare name stands for it, wherever it lies. That is how an array from Python, saved in a
+/// temporary folder under its digest, comes to be known by the digest alone.
+void read_by_bare_name(const std::filesystem::path& file);
+
 }  // namespace moecarlo

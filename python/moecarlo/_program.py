@@ -14,39 +14,43 @@ from typing import Any
 
 import pandas as pd
 
+from moecarlo._arrays import file_text, key_texts, text_of
 from moecarlo._errors import InputError, ProgramError
 from moecarlo._result import Result
 
 ERROR_MARK = "moecarlo: error: "
+_FLAGS = ("force", "dry_run")
 
 
 def _program() -> str:
-    found = shutil.which(os.environ.get("MOECARLO_PROGRAM", "moecarlo"))
+    """MOECARLO_PROGRAM, or else the one that the wheel holds, or else the one on the PATH."""
+    bundled = Path(__file__).parents[1] / "_moecarlo_program" / "moecarlo"
+    found = shutil.which(os.environ.get("MOECARLO_PROGRAM", str(bundled) if bundled.exists() else "moecarlo"))
     if found is None:
         raise ProgramError("the moecarlo program was not found: put it on PATH, or set MOECARLO_PROGRAM to its path")
     return found
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, os.PathLike):
-        return str(os.fspath(value))
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return ",".join(_text(item) for item in value)
-    return str(value)
-
-
 def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool) -> bytes:
-    """Returns the program's output. Its progress and notes go to sys.stderr as they come, so a notebook shows them."""
-    words = [_program(), command]
-    for key, value in keys.items():
-        if key in ("force", "dry_run"):
-            words += [f"--{key}"] if value else []
-        elif value is not None:
-            words += [f"--{key}={text}"] if (text := _text(value)) else [f"--{key}", ""]
-    words += [os.path.join(".", file) if _text(file).startswith("-") else _text(file) for file in files]
+    words = [_program(), command, *(f"--{flag}" for flag in _FLAGS if keys.get(flag))]
+    with tempfile.TemporaryDirectory(prefix="moecarlo-") as arrays:
+        texts = key_texts({key: value for key, value in keys.items() if key not in _FLAGS}, Path(arrays))
+        names = [file_text(file, "the file", Path(arrays)) for file in files]
+        for key, text in (texts | ({"arrays": arrays} if os.listdir(arrays) else {})).items():
+            words += [f"--{key}={text}"] if text else [f"--{key}", ""]
+        words += [os.path.join(".", name) if name.startswith("-") else name for name in names]
+        return _output_of(words, quiet)
+
+
+def _output_of(words: list[str], quiet: bool) -> bytes:
+    """The program's progress and notes go to sys.stderr as they come, so a notebook shows them."""
+    environment = {"MOECARLO_PYTHON": sys.executable} | dict(os.environ)
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     said = ""
-    with tempfile.TemporaryFile() as output, subprocess.Popen(words, stdout=output, stderr=subprocess.PIPE) as process:
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(words, stdout=output, stderr=subprocess.PIPE, env=environment) as process,
+    ):
         try:
             while process.stderr is not None and (piece := os.read(process.stderr.fileno(), 65536)):
                 shown = len(said)
@@ -58,7 +62,7 @@ def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool)
             raise
         status = process.wait()
         if status != 0:
-            message = said.partition(ERROR_MARK)[2].strip() or f"moecarlo {command} ended with status {status}"
+            message = said.partition(ERROR_MARK)[2].strip() or f"moecarlo {words[1]} ended with status {status}"
             raise (InputError if status == 2 else ProgramError)(message)
         output.seek(0)
         return output.read()
@@ -73,13 +77,14 @@ def run(
 ) -> Result:
     """Runs `moecarlo run` and opens its result.
 
-    Keys and options have their usual names, and a list makes an axis. Without `output`, the file is a temporary one
-    that lasts as long as the result. `quiet` hides the progress bar and the notes.
+    Keys and options have their usual names, a list makes an axis, and an array serves for a file of counts, picks or
+    a placement. Without `output`, the file is a temporary one that lasts as long as the result.
+    `quiet` hides the progress bar and the notes.
     """
     if keys.get("dry_run"):
         raise InputError('a dry run has no result to open; use table("run", dry_run=True, ...)')
     folder = tempfile.mkdtemp(prefix="moecarlo-") if output is None else None
-    path = Path(folder, "result.h5") if folder is not None else Path(_text(output))
+    path = Path(folder, "result.h5") if folder is not None else Path(text_of(output))
     try:
         options = {"output": path, "progress": "never" if quiet else "always"}
         _call("run", [] if sweep is None else [sweep], keys | options, quiet)
@@ -93,7 +98,7 @@ def run(
     return result
 
 
-def table(command: str, *files: str | os.PathLike[str], quiet: bool = False, **keys: Any) -> pd.DataFrame:
+def table(command: str, *files: Any, quiet: bool = False, **keys: Any) -> pd.DataFrame:
     """The rows that any other command prints, such as `table("explain", model="deepseek-v3", ep=32, ...)`."""
     rows = json.loads(_call(command, files, keys | {"format": "json"}, quiet))
     return pd.DataFrame([{key: float("nan") if value is None else value for key, value in row.items()} for row in rows])

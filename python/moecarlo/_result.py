@@ -1,9 +1,10 @@
 from __future__ import annotations
 
+import json
 import operator
 import os
+import re
 from functools import cached_property
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, SupportsIndex
 
@@ -14,10 +15,9 @@ import xarray as xr
 
 from moecarlo._checked import LazyArray, checked_json, member_names, members, read, reading
 from moecarlo._errors import InputError
+from moecarlo._keys import FIRST_RESULT, axes_of
 
 FORMAT_VERSION = 2
-# Format 1 does not say which columns are keys. They are those before this one.
-_FIRST_RESULT = "slots"
 
 
 class Result:
@@ -53,6 +53,16 @@ class Result:
         """The same for the baseline's measurements that the points lean on; empty if there is no baseline."""
         return self._table("baseline/summary") if "baseline" in self._groups else self.summary.iloc[:0]
 
+    @cached_property
+    def deployments(self) -> pd.DataFrame:
+        """The rows that `deploy` answered with, and their `decode_point` and `prefill_point`; empty for other files."""
+        return pd.DataFrame(json.loads(self._provenance.get("deployments") or "[]"))
+
+    @property
+    def has_samples(self) -> bool:
+        """False for a file from `roofline`, which holds only a summary."""
+        return bool(self._provenance.get("sampled", True))
+
     @property
     def notes(self) -> list[str]:
         """The assumptions and warnings that go with the results."""
@@ -76,6 +86,8 @@ class Result:
     def point(self, index: SupportsIndex | None = None, /, *, stage: str = "main", **keys: Any) -> xr.Dataset:
         """One point's samples, chosen by index or by keys, and read only when used. `stage` may be "drafter"."""
         number = self._find(index, keys)
+        if not self.has_samples:
+            raise InputError(f"{self.path} is from roofline, and holds no samples, which run makes")
         if stage not in ("main", "drafter"):
             raise InputError(f"stage = {stage!r} is not allowed; it must be 'main' or 'drafter'")
         with reading(self.path):
@@ -115,6 +127,7 @@ class Result:
         order = [key for key in self._catalog["keys"] + self._catalog["results"] if key in columns]
         table = pd.DataFrame(columns).set_index("point")[order + sorted(set(columns) - {"point", *order})]
         table.attrs["keys"] = self.key_names
+        table.attrs["given"] = self._catalog.get("given") or list(settings_of(self.sweep))
         return table
 
     def _variables(self, group: h5py.Group) -> dict[str, xr.Variable]:
@@ -155,9 +168,17 @@ class Result:
         return int(rows.index[0])
 
 
+def settings_of(sweep: str) -> dict[str, list[str]]:
+    """Each key's different values in a stored sweep, as they are written there: one to a line."""
+    settings: dict[str, dict[str, None]] = {}
+    for key, text in re.findall(r"^(\w+) = (.*)$", sweep, re.MULTILINE):
+        settings.setdefault(key, {})[text] = None
+    return {key: list(texts) for key, texts in settings.items()}
+
+
 def _catalog_of_format_1(file: h5py.File) -> dict[str, Any]:
     columns = file["summary"].attrs["columns"].split(",")
-    keys = columns[: columns.index(_FIRST_RESULT)]
+    keys = columns[: columns.index(FIRST_RESULT)]
     lines = (line.partition(": ") for line in str(file.attrs["notes"]).splitlines())
     notes = [{"kind": kind, "code": "", "text": text} for kind, _, text in lines]
     return {"keys": keys, "results": columns[len(keys) :], "labels": {}, "texts": {}, "notes": notes}
@@ -170,27 +191,6 @@ def _own_labels(name: str, datasets: dict[str, h5py.Dataset]) -> dict[str, Any]:
     attached = [scales.get(axis[0].id) if len(axis) else None for axis in item.dims]
     axes = [name] if item.id in scales else [axis or f"{name}_axis_{i}" for i, axis in enumerate(attached)]
     return {"axes": axes} | {key: item.attrs[key] for key in ("units", "long_name") if key in item.attrs}
-
-
-def _key_columns(rows: pd.DataFrame) -> list[str]:
-    """As the result file names them. Other rows have the program's order, in which keys come first."""
-    if "keys" in rows.attrs:
-        return [key for key in rows.attrs["keys"] if key in rows]
-    return list(takewhile(lambda name: name != _FIRST_RESULT, rows.columns))
-
-
-def axes_of(rows: pd.DataFrame) -> list[str]:
-    """The keys that tell the rows apart, leaving out any that follows from those before it."""
-    leading = ["model", "hardware", "traffic", "engine", "ep"]
-    axes: list[str] = []
-    groups = 1
-    for key in dict.fromkeys(leading + _key_columns(rows)):
-        if rows[key].nunique(dropna=False) > 1:
-            count = len(rows[[*axes, key]].drop_duplicates())
-            if count > groups:
-                axes.append(key)
-                groups = count
-    return axes
 
 
 def open(path: str | os.PathLike[str]) -> Result:

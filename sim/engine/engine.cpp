@@ -94,7 +94,7 @@ void Engine::run(const BlockSink& sink) {
 
 std::vector<Placement> Engine::first_placements() const {
   std::vector<Placement> placements(layers_.size());
-  for (size_t layer = 0; layer < placements.size(); ++layer) placements[layer] = layers_[layer]->first_placement();
+  for (size_t layer = 0; layer < placements.size(); ++layer) placements[layer] = layers_[layer]->placement();
   return placements;
 }
 

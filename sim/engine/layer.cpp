@@ -31,6 +31,29 @@ void Layer::adopt(int64_t number) {
   choose_classes();
 }
 
+void Layer::impose(const Placement& placement) {
+  if (placement == plan_->layout.placement) return;
+  planner_.restore(0, placement);
+  adopt(0);
+}
+
+bool Layer::plan_until(int64_t scored_step) {
+  const int64_t wanted = plan_number(*scenario_, *stage_, scored_step);
+  while (plan_number_ < wanted) {
+    const int64_t first_of_next = divide_up((plan_number_ + 1) * scenario_->interval, scenario_->stride);
+    adopt(plan_number(*scenario_, *stage_, first_of_next));
+  }
+  return plan_number_ == wanted;
+}
+
+void Layer::draw_slots(std::span<const int64_t> steps, std::vector<Counts>& visits) {
+  thread_local std::vector<Counts> rows;
+  if (!by_token_ && stage_->routing->source != Source::kEven) traffic_.draw_counts(traffic_.key(), steps, rows);
+  const auto slot_rows = find_slots(steps, rows);
+  visits.resize(slot_rows.size());
+  std::ranges::transform(slot_rows, visits.begin(), [&](int32_t row) { return rows[row]; });
+}
+
 /// The choice rests on the keys and the plan alone, since the two ways use random numbers differently.
 void Layer::choose_classes() {
   by_class_.reset();

@@ -19,7 +19,17 @@ class Layer {
   /// in order; otherwise any number may be sampled at once.
   void sample(const Block& block, StageSamples& samples);
 
-  [[nodiscard]] const Placement& first_placement() const { return plan_->layout.placement; }
+  /// That of the latest step, or before any, the first.
+  [[nodiscard]] const Placement& placement() const { return plan_->layout.placement; }
+
+  // For a caller that takes steps in its own order.
+
+  /// Replaces the plan of a layer that never rebalances.
+  void impose(const Placement& placement);
+  /// Makes the plans that a run would have made up to this scored step. Returns false if they are past it.
+  bool plan_until(int64_t scored_step);
+  /// Sets `visits[slot][lane]` for at most kLanes steps, under the plan in force.
+  void draw_slots(std::span<const int64_t> steps, std::vector<Counts>& visits);
 
  private:
   void adopt(int64_t number);

@@ -25,15 +25,17 @@ class Planner {
   /// Carries on from a plan that an earlier run made.
   void restore(int64_t number, Placement placement);
 
- private:
+  /// What a policy is shown, as in PlanInput.
   struct View {
     std::vector<double> loads;
     std::vector<float> step_loads;
     int64_t steps = 0;  ///< that have been added
   };
+  [[nodiscard]] Placement place(const View& view) const;
+
+ private:
   View look(int64_t number);
   void observe(LayerTraffic& traffic, int64_t number, View& view) const;
-  [[nodiscard]] Placement place(const View& view) const;
   void make(int64_t number);
 
   const Scenario* scenario_;

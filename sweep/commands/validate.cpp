@@ -35,9 +35,6 @@ struct Validation {
 };
 
 constexpr std::array<int, 6> kRequests{8, 16, 32, 64, 128, 256};
-/// DeepSeek's measured EP8 curve, in tokens per second per user, from the same chart as the baseline preset.
-/// Nothing in the model comes from it.
-constexpr std::array<double, 6> kMeasuredEp8{238, 230, 220, 197, 150, 98};
 
 class Validator {
  public:
@@ -169,6 +166,7 @@ class Validator {
         {"with exchanges", " exchange=serial", false},
         {"V4-Pro calibration", " layer_latency_us=64 memory_efficiency=0.72 compute_efficiency=0.43", false},
     }};
+    const Baseline& measured = inputs_.baseline("deepseek-v4.1-flash-gb200-ep8");
     for (const auto& [method, keys, sampled] : methods) {
       Prediction& prediction =
           result_.predictions.emplace_back(Prediction{method, {kRequests.begin(), kRequests.end()}, {}});
@@ -176,7 +174,7 @@ class Validator {
         const Point point =
             at(fmt::format("baseline=deepseek-v4.1-flash-gb200 ep=8 requests_per_gpu={}{}", kRequests[i], keys),
                sampled);
-        const double measured_ms = step_ms_at_speed(point.spec, kMeasuredEp8[i]);
+        const double measured_ms = step_ms_at_speed(point.spec, measured.user_tokens_per_s[i]);
         prediction.error_percent.push_back(100 * (point.cost.step_ms / measured_ms - 1));
         if (result_.predictions.size() > 1) continue;
         check(fmt::format("EP8 step_ms predicted from EP64, {} requests", kRequests[i]),

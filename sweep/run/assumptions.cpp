@@ -175,6 +175,12 @@ void note_memory(const Spec& spec, Notes& notes) {
 
 }  // namespace
 
+void note_price(const Point& point, Notes& notes) {
+  if (!has_times(point.spec)) return;
+  note_times(point, notes);
+  note_memory(point.spec, notes);
+}
+
 void note_assumptions(std::span<const Point> points, Notes& notes) {
   for (const Point& point : points) {
     const Scenario& scenario = point.spec.scenario;
@@ -182,9 +188,7 @@ void note_assumptions(std::span<const Point> points, Notes& notes) {
       notes.assume("idle_gpus", "more GPUs than experts, so the extra ones hold only copies");
     note_keys(point.keys, notes);
     if (point.imbalance) note_sampling(point, *point.imbalance, notes);
-    if (!has_times(point.spec)) continue;
-    note_times(point, notes);
-    note_memory(point.spec, notes);
+    note_price(point, notes);
   }
 }
 

@@ -7,5 +7,7 @@ namespace moecarlo {
 
 /// Notes every assumption that flatters or decides these points' results, and what is missing from them.
 void note_assumptions(std::span<const Point> points, Notes& notes);
+/// Only those of a point's times and memory.
+void note_price(const Point& point, Notes& notes);
 
 }  // namespace moecarlo

@@ -74,6 +74,10 @@ class Evaluation {
     const BlockSink sink = [this](const Block& block) -> std::function<bool()> {
       return [this, &block, work = prepare(block)] { return finish(block, *work); };
     };
+    if (options_->source) {
+      options_->source(sink);
+      return fill_results();
+    }
     if (options_->stored != nullptr) {
       reader_.emplace(*options_->stored, shape_);
       reader_->run(sink);
@@ -112,7 +116,8 @@ class Evaluation {
   }
 
   bool finish(const Block& block, const Work& work) {
-    if (block.first_step == 0) deal_deviation_ = deal_deviation(*scenario_, block.stages.front());
+    if (block.first_step == 0 && !options_->source)
+      deal_deviation_ = deal_deviation(*scenario_, block.stages.front());
     for (ImbalanceSummary& summary : imbalance_) summary.add(block);
     for (MemberSummary& member : members_) {
       for (TimeSummary& summary : member.times) summary.add(block, work.prices[member.pricing]);

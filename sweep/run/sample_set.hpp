@@ -39,6 +39,7 @@ struct SetOptions {
   Part* part = nullptr;                  ///< store the samples and prices here
   std::vector<std::vector<LayerResult>>* by_layer = nullptr;  ///< by the sweep's point
   std::function<void(const Block&)> on_block;                 ///< called in order; may throw
+  std::function<void(const BlockSink&)> source = {};          ///< gives the blocks, in place of the engine
 };
 
 /// Samples or reads the set, and gives each member its imbalance and times.

@@ -1,10 +1,22 @@
 """Matplotlib plots. Each takes optional axes and returns the axes that it drew on.
 
-Plots of a sweep take a `Result` or rows of its summary, so filter first to see part of a sweep. Plots of samples take
-one point, from `Result.point`.
+Plots of a sweep take a `Result` or rows of its summary, so filter first to see part of a sweep. Those with lines tell
+apart every key that varies; `colour`, `style` and `panel` each take a key, or several, to choose how. With panels they
+return the first, whose `figure` has the rest. Plots of samples take one point, from `Result.point`.
 """
 
+from moecarlo.plots._bars import causes, time_split
 from moecarlo.plots._points import distribution, heat_map, over_time
-from moecarlo.plots._sweeps import causes, imbalance, roofline, throughput, time_split
+from moecarlo.plots._sweeps import best_width, imbalance, roofline, throughput
 
-__all__ = ["causes", "distribution", "heat_map", "imbalance", "over_time", "roofline", "throughput", "time_split"]
+__all__ = [
+    "best_width",
+    "causes",
+    "distribution",
+    "heat_map",
+    "imbalance",
+    "over_time",
+    "roofline",
+    "throughput",
+    "time_split",
+]

@@ -5,7 +5,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, StrMethodFormatter
 
-from moecarlo.plots._style import COLOURS, legend, prepare
+from moecarlo._colours import COLOURS
+from moecarlo.plots._style import legend, prepare
 
 MOST_VALUES = 5_000_000
 

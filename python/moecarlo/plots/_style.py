@@ -1,15 +1,13 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
-import pandas as pd
 from matplotlib.axes import Axes
-
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart. Markers differ too.
-COLOURS = ["#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#7F7F7F", "#000000"]
-MARKERS = "osD^vP*X"
+from matplotlib.axis import Axis
+from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 
 def prepare(ax: Axes | None, x_label: str, y_label: str) -> Axes:
@@ -21,39 +19,34 @@ def prepare(ax: Axes | None, x_label: str, y_label: str) -> Axes:
     return ax
 
 
-def style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)], "markersize": 5}
-
-
-def legend(ax: Axes, title: str | None = None) -> None:
+def legend(ax: Axes, title: str | None = None, entries: Sequence[Any] = ()) -> None:
     """Above the axes, where it hides no data. Labels are users' text, never mathematics."""
-    handles, labels = ax.get_legend_handles_labels()
+    handles = list(entries) or ax.get_legend_handles_labels()[0]
+    labels = [handle.get_label() for handle in handles]
     if not labels:
         return
     # In characters. Long names of bars will take some of it.
     names = max((len(text.get_text()) for text in ax.get_yticklabels()), default=0)
     room = ax.get_position().width * ax.figure.get_figwidth() * 12.5 - max(0, names - 10)
     columns = max(1, int(room // (max(map(len, labels)) + 6)))
+    options = {"ncol": columns, "loc": "lower left", "bbox_to_anchor": (0, 1), "frameon": False, "fontsize": 9}
+    # Matplotlib would drop a label that starts with an underscore.
     box = ax.legend(
-        handles, labels, title=title, ncol=columns, loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize=9
+        handles, [f" {label}" if label.startswith("_") else label for label in labels], title=title, **options
     )
     for text in [*box.get_texts(), box.get_title()]:
         text.set_parse_math(False)
 
 
-def value_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value or "none"
-    return "none" if pd.isna(value) else f"{value:.10g}"
-
-
-def describe(row: pd.Series, keys: Sequence[str], longest: int = 28) -> str:
-    """Such as "EP64, 8 requests, placement eplb". Long text keeps its end, where a path has its name."""
-    forms = {"ep": "EP{}", "requests_per_gpu": "{} requests", "tokens_per_gpu": "{} tokens"}
-    parts = []
-    for key in keys:
-        text = value_text(row[key])
-        text = text if len(text) <= longest else "…" + text[1 - longest :]
-        part = forms.get(key, "{}" if key in ("model", "hardware") else f"{key} {{}}").format(text)
-        parts.append(part.removesuffix("s") if key in forms and text == "1" else part)
-    return ", ".join(parts)
+def doubling_axis(axis: Axis, values: Iterable[float]) -> None:
+    """A logarithmic axis with ticks at those of the values that are far enough apart to read."""
+    least_gap = 0.09  # of the axis
+    getattr(axis.axes, f"set_{axis.axis_name}scale")("log", base=2)
+    ordered = sorted(set(values))
+    ticks = ordered[:1]
+    for value in ordered[1:]:
+        if math.log(value / ticks[-1]) >= least_gap * math.log(ordered[-1] / ordered[0]):
+            ticks.append(value)
+    axis.set_ticks(ticks)
+    axis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
+    axis.set_minor_locator(NullLocator())

@@ -1,0 +1,69 @@
+"""Turns keys into the program's text. An array is saved under its digest, which then stands for it."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import numbers
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from moecarlo._errors import InputError
+
+ARRAY_KEYS = ("traffic", "plan_traffic", "placement_file", "traffic_placement")
+_DIGEST_LETTERS = 16
+
+
+def as_numbers(value: Any, name: str) -> np.ndarray[Any, Any]:
+    """Any array of integers or floats, such as a DataFrame, a tensor on the CPU or nested lists."""
+    if np.ma.is_masked(value):
+        raise InputError(f"{name} has masked values; fill them in")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if array.dtype.kind not in "iuf":
+        raise InputError(f"{name} has the type {array.dtype}; it must be an array of integers or floats")
+    return array
+
+
+def text_of(value: Any) -> str:
+    if isinstance(value, os.PathLike):
+        return str(os.fspath(value))
+    if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
+        return ",".join(text_of(item) for item in value)
+    return str(value)
+
+
+def _is_one_array(value: Any) -> bool:
+    """Nested lists of numbers are one array, and a list of arrays or names is an axis."""
+    if hasattr(value, "__array__"):
+        holds_text = getattr(getattr(value, "dtype", None), "kind", "") in ("O", "U")
+        return not (holds_text and all(isinstance(item, str | os.PathLike) for item in np.ravel(value)))
+    while isinstance(value, list | tuple) and value:
+        value = value[0]
+    return isinstance(value, numbers.Number)
+
+
+def file_text(value: Any, key: str, folder: Path) -> str:
+    if not _is_one_array(value):
+        is_list = isinstance(value, Iterable) and not isinstance(value, str)
+        return ",".join(file_text(item, key, folder) for item in value) if is_list else text_of(value)
+    saved = io.BytesIO()
+    np.save(saved, np.ascontiguousarray(as_numbers(value, key)))
+    name = f"array:{hashlib.sha256(saved.getbuffer()).hexdigest()[:_DIGEST_LETTERS]}"
+    (folder / name).write_bytes(saved.getbuffer())
+    return name
+
+
+def key_texts(keys: dict[str, Any], folder: Path) -> dict[str, str]:
+    """Leaves out the keys that are None, and saves arrays in `folder`."""
+    given = {key: value for key, value in keys.items() if value is not None}
+    # An array says by itself that it is no policy's name.
+    if _is_one_array(given.get("placement")) and "placement_file" not in given:
+        given["placement_file"] = given.pop("placement")
+    return {key: file_text(value, key, folder) if key in ARRAY_KEYS else text_of(value) for key, value in given.items()}

@@ -1,0 +1,76 @@
+"""Tells the rows of a summary apart by their keys."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Any
+
+import pandas as pd
+
+BATCH_KEYS = ("requests_per_gpu", "tokens_per_gpu")
+# Where nothing says which columns are keys, they are those before this one.
+FIRST_RESULT = "slots"
+_LEADING = ("model", "hardware", "traffic", "engine", "ep")
+_FORMS = {
+    "model": "{}",
+    "hardware": "{}",
+    "ep": "EP{}",
+    "requests_per_gpu": "{} requests",
+    "tokens_per_gpu": "{} tokens",
+}
+
+
+def _varying_keys(rows: pd.DataFrame) -> list[str]:
+    """Those that the user gave come before those that follow from them."""
+    keys = rows.attrs.get("keys") or list(takewhile(lambda name: name != FIRST_RESULT, rows.columns))
+    given = rows.attrs.get("given", keys)
+    ordered = dict.fromkeys([*(key for key in _LEADING if key in given), *given, *keys])
+    return [key for key in ordered if key in rows and rows[key].nunique(dropna=False) > 1]
+
+
+def axes_of(rows: pd.DataFrame) -> list[str]:
+    """The keys that tell the rows apart, leaving out any that follows from those before it."""
+    axes: list[str] = []
+    groups = 1
+    for key in _varying_keys(rows):
+        count = len(rows[[*axes, key]].drop_duplicates())
+        if count > groups:
+            axes.append(key)
+            groups = count
+    return axes
+
+
+def swept_keys(rows: pd.DataFrame) -> list[str]:
+    """The axes, and any other key that the user varied along with them."""
+    wanted = {*axes_of(rows), *rows.attrs.get("given", ())}
+    return [key for key in _varying_keys(rows) if key in wanted]
+
+
+def value_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value or "none"
+    return "none" if pd.isna(value) else f"{value:.10g}"
+
+
+def phrase(key: str, text: str) -> str:
+    """Such as "EP64", "1 request" or "placement eplb"."""
+    words = _FORMS.get(key, f"{key} {{}}").format(text)
+    return words.removesuffix("s") if key in BATCH_KEYS and text == "1" else words
+
+
+def describe(row: pd.Series, keys: Sequence[str]) -> str:
+    return ", ".join(phrase(key, value_text(row[key])) for key in keys)
+
+
+def phrases(rows: pd.DataFrame, key: str, longest: int = 28) -> list[str]:
+    """One for each row. Long text keeps its end, where a path has its name, unless two would then read alike."""
+    texts = [value_text(value) for value in rows[key]]
+    short = [text if len(text) <= longest else "…" + text[1 - longest :] for text in texts]
+    return [phrase(key, text) for text in (short if len(set(short)) == len(set(texts)) else texts)]
+
+
+def labels(rows: pd.DataFrame, keys: Sequence[str], longest: int = 28) -> list[str]:
+    """One for each row, and alike only where all these keys are."""
+    columns = [phrases(rows, key, longest) for key in keys]
+    return [", ".join(parts) for parts in zip(*columns, strict=True)] if keys else [""] * len(rows)

@@ -1,0 +1,65 @@
+"""The table of points, and how a number is written."""
+
+from __future__ import annotations
+
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from moecarlo._keys import value_text
+from moecarlo.report._study import Study
+
+MOST_ROWS = 200
+# The deciding columns come first, then the keys, and then the rest.
+_DECIDING = ("gpu_tokens_per_s", "user_tokens_per_s", "usd_per_million_tokens")
+_CHECKS = ("meets_target", "fits")
+_FURTHER = ("step_ms", "step_ms_low", "step_ms_high", "moe_us_per_token", "expert_ms", "imbalance_ms", "exchange_ms",
+    "imbalance_exchange_ms", "rebalance_ms_per_step", "attention_ms", "dense_ms", "head_ms", "max_over_mean", "max_over_mean_se",
+    "estimated_max_over_mean", "experts_touched", "tokens_per_slot", "intensity", "expert_weight_gb", "kv_gb")  # fmt: skip
+
+
+def number(value: float, figures: int = 4) -> str:
+    """To so many figures, but never rounded to tens."""
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (figures - 1) else f"{value:#.{figures}g}" if value else "0"
+
+
+def _cell(name: str, value: Any) -> str:
+    if name in _CHECKS:
+        return "" if pd.isna(value) else "yes" if value else "no"
+    return number(value, 2 if name.endswith("_se") else 5 if name.endswith("max_over_mean") else 4)
+
+
+def cells(study: Study) -> dict[str, list[str]]:
+    """The text of every row, by column, in the table's order."""
+    rows = study.rows
+
+    def known(names: tuple[str, ...]) -> list[str]:
+        return [name for name in names if name in rows and (rows[name].fillna(0) != 0).any()]
+
+    keys = study.keys or ["ep", "requests_per_gpu"]
+    checks = [name for name in _CHECKS if (rows[name] == 0).any()]
+    deciding = known(_DECIDING) or known(("moe_us_per_token", "max_over_mean"))
+    names = dict.fromkeys([*deciding, *checks, *keys, *known(_FURTHER)])
+    texts = {
+        name: [value_text(value) if name in keys else _cell(name, value) for value in rows[name]] for name in names
+    }
+    return texts | {"point": [str(point) for point in rows.index]}
+
+
+def table_html(study: Study) -> str:
+    columns = cells(study)
+    head = "".join(f"<th>{escape(name).replace('_', '_<wbr>')}</th>" for name in columns)
+    lines = zip(*(column[:MOST_ROWS] for column in columns.values()), strict=True)
+    body = "\n".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in line) + "</tr>" for line in lines)
+    note = "Best first, among those that qualify."
+    if "usd_per_million_tokens" in columns:
+        note += " A point's cost is that of its own pool's GPUs alone."
+    if study.count > MOST_ROWS:
+        note += f" It shows {MOST_ROWS} at a time; the Python package's summary has them all."
+    if study.count > len(study.rows):
+        note += f" The page holds the best {len(study.rows):,} of {study.count:,} points."
+    return f"""<p class="quiet">{note}</p>
+<div class="scroll"><table id="points"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"""

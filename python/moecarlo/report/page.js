@@ -1,0 +1,153 @@
+// The controls, the table, and the point that is chosen. Users' text enters the page only as textContent.
+
+const byId = (id) => document.getElementById(id);
+const state = {
+  filters: new Map(), // from a key to the number of its one value that is shown
+  colourKey: data.keys.find((key) => !key.isBatch) ?? null,
+  chosen: data.first,
+  sort: null,
+};
+
+function element(tag, parent, text = "") {
+  const node = parent.appendChild(document.createElement(tag));
+  node.textContent = text;
+  return node;
+}
+
+function addSelect(name, texts, selected, onChange) {
+  const select = element("select", element("label", byId("controls"), name));
+  select.name = name;
+  for (const text of texts) element("option", select, text);
+  select.selectedIndex = selected;
+  select.addEventListener("change", () => {
+    onChange(select.selectedIndex);
+    update();
+  });
+}
+
+function addControls() {
+  for (const key of data.keys) {
+    addSelect(key.name, ["all", ...key.texts], 0, (index) => (index ? state.filters.set(key, index - 1) : state.filters.delete(key)));
+  }
+  if (data.keys.length < 2) return;
+  state.colourKey ??= data.keys[0];
+  addSelect("colour by", data.keys.map((key) => key.name), data.keys.indexOf(state.colourKey), (index) => (state.colourKey = data.keys[index]));
+}
+
+function addFigure(parent, plot) {
+  const figure = element("figure", parent);
+  const caption = element("figcaption", figure);
+  element("b", caption, `${plot.title}. `);
+  caption.append(plot.caption);
+  plot.node = element("div", figure);
+}
+
+// The legend lies below the plot, and the figure grows to hold it.
+function draw(plot, [traces, { bodyHeight = 300, ...layout }]) {
+  const AXIS_HEIGHT = 46;
+  const LINE_HEIGHT = 20;
+  const LETTER_WIDTH = 6.5;
+  const KEY_WIDTH = 48;
+  const names = traces.filter((trace) => trace.name && trace.showlegend !== false).map((trace) => trace.name);
+  const entryWidth = KEY_WIDTH + LETTER_WIDTH * Math.max(0, ...names.map((name) => name.length));
+  const columns = Math.max(1, Math.floor((plot.node.clientWidth - 70) / entryWidth));
+  const bottom = AXIS_HEIGHT + 14 + LINE_HEIGHT * Math.ceil(names.length / columns);
+  const common = {
+    height: bodyHeight + bottom + 24, margin: { l: layout.yaxis.visible === false ? 6 : 58, r: 14, t: 24, b: bottom },
+    font: { family: "system-ui, sans-serif", size: 12 }, hovermode: "closest", hoverlabel: { align: "left" }, showlegend: true,
+    legend: { orientation: "h", traceorder: "normal", x: 0, y: -AXIS_HEIGHT / bodyHeight, yanchor: "top", font: { size: 11 } },
+    dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+  };
+  const isNew = !plot.node.data;
+  plot.node.style.height = `${common.height}px`;
+  const modeBarButtons = [["toImage", "resetScale2d"]];
+  Plotly.react(plot.node, traces, { ...common, ...layout }, { responsive: true, displaylogo: false, modeBarButtons });
+  if (isNew) plot.node.on("plotly_click", ({ points }) => points[0].customdata !== undefined && choose(points[0].customdata));
+}
+
+function choose(row) {
+  state.chosen = row;
+  update();
+}
+
+function showStatus(view) {
+  const keys = styleKeys(view);
+  const styled = keys.map((key) => key.name).join(" and ");
+  const styles = groupBy(view.rows, (row) => describe(row, keys)).size;
+  const parts = [view.rows.length ? `${view.rows.length} of ${data.count} points.` : "No point has these values together."];
+  if (styles > MOST_IN_LEGEND) parts.push(`${styled} vary too: hover to tell points apart, or narrow the controls.`);
+  else if (styled) parts.push(`Markers and dashes show ${styled}.`);
+  if (view.rows.some((row) => values.fits[row] === 0)) parts.push("Hollow points do not fit in memory.");
+  byId("status").textContent = [...parts, "Click a point or a row to choose it."].join(" ");
+}
+
+function showChosen(row) {
+  const samples = data.samples[row];
+  const lacking = !samples && Object.keys(data.samples).length ? ". The page holds the samples of the best points only." : "";
+  byId("chosen").textContent = row === undefined ? "" : `Point ${values.point[row]}${data.keys.length ? ": " : ""}${describe(row, data.keys)}${lacking}`;
+  byId("figures").replaceChildren();
+  for (const [name, texts] of Object.entries(data.texts)) {
+    if (!texts[row] || name === "point" || data.keys.some((key) => key.name === name)) continue;
+    const pair = element("div", byId("figures"));
+    element("dt", pair, name);
+    element("dd", pair, texts[row]);
+  }
+  for (const plot of DETAILS) {
+    plot.node.parentNode.hidden = !samples?.[plot.needs];
+    if (samples?.[plot.needs]) draw(plot, plot.make(samples));
+  }
+}
+
+function sorted(rows) {
+  if (!state.sort) return rows;
+  const { name, sign } = state.sort;
+  const column = values[name];
+  if (!column) return [...rows].sort((a, b) => sign * data.texts[name][a].localeCompare(data.texts[name][b]));
+  return [...rows].sort((a, b) => (column[a] === null) - (column[b] === null) || sign * (column[a] - column[b]));
+}
+
+function showTable(rows) {
+  const body = document.createElement("tbody");
+  for (const row of sorted(rows).slice(0, data.mostRows)) {
+    const line = element("tr", body);
+    for (const texts of Object.values(data.texts)) element("td", line, texts[row]);
+    line.classList.toggle("chosen", row === state.chosen);
+    line.addEventListener("click", () => choose(row));
+  }
+  byId("points").tBodies[0].replaceWith(body);
+}
+
+const shownRows = () => [...values.point.keys()].filter((row) => [...state.filters].every(([key, number]) => key.ofRow[row] === number));
+
+function makeSortable() {
+  const headers = [...byId("points").tHead.rows[0].cells];
+  for (const header of headers) {
+    const sort = () => {
+      const name = header.textContent;
+      state.sort = { name, sign: state.sort?.name === name ? -state.sort.sign : 1 };
+      for (const other of headers) other.removeAttribute("aria-sort");
+      header.setAttribute("aria-sort", state.sort.sign > 0 ? "ascending" : "descending");
+      showTable(shownRows());
+    };
+    header.tabIndex = 0;
+    header.addEventListener("click", sort);
+    header.addEventListener("keydown", (event) => event.key === "Enter" && sort());
+  }
+}
+
+function update() {
+  const rows = shownRows();
+  if (!rows.includes(state.chosen)) state.chosen = rows[0];
+  const view = { rows, colourKey: state.colourKey, chosen: state.chosen };
+  showStatus(view);
+  for (const plot of PLOTS) draw(plot, rows.length ? plot.make(view) : [[], { yaxis: {} }]);
+  showChosen(state.chosen);
+  showTable(rows);
+}
+
+byId("explore").hidden = false;
+addControls();
+for (const plot of PLOTS) addFigure(byId("plots"), plot);
+for (const plot of DETAILS) addFigure(byId("details"), plot);
+makeSortable();
+update();
