@@ -27,4 +27,5 @@ dependencies:
   - h5py
   - matplotlib-base
   - pandas
+  - plotly
   - xarray

@@ -53,6 +53,12 @@ def value_text(value: Any) -> str:
     return "none" if pd.isna(value) else f"{value:.10g}"
 
 
+def with_flags_as_words(rows: pd.DataFrame) -> pd.DataFrame:
+    """A result file holds true and false as 1 and 0."""
+    flags = [key for key in rows.attrs.get("flags", ()) if key in rows and pd.api.types.is_numeric_dtype(rows[key])]
+    return rows.assign(**{key: rows[key].map({0: "false", 1: "true"}) for key in flags})
+
+
 def phrase(key: str, text: str) -> str:
     """Such as "EP64", "1 request" or "placement eplb"."""
     words = _FORMS.get(key, f"{key} {{}}").format(text)
@@ -72,5 +78,6 @@ def phrases(rows: pd.DataFrame, key: str, longest: int = 28) -> list[str]:
 
 def labels(rows: pd.DataFrame, keys: Sequence[str], longest: int = 28) -> list[str]:
     """One for each row, and alike only where all these keys are."""
+    rows = with_flags_as_words(rows)
     columns = [phrases(rows, key, longest) for key in keys]
     return [", ".join(parts) for parts in zip(*columns, strict=True)] if keys else [""] * len(rows)

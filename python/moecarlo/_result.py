@@ -127,7 +127,9 @@ class Result:
         order = [key for key in self._catalog["keys"] + self._catalog["results"] if key in columns]
         table = pd.DataFrame(columns).set_index("point")[order + sorted(set(columns) - {"point", *order})]
         table.attrs["keys"] = self.key_names
-        table.attrs["given"] = self._catalog.get("given") or list(settings_of(self.sweep))
+        settings = settings_of(self.sweep)
+        table.attrs["given"] = self._catalog.get("given") or list(settings)
+        table.attrs["flags"] = [key for key, texts in settings.items() if re.match(r"\[?(true|false)", texts[0])]
         return table
 
     def _variables(self, group: h5py.Group) -> dict[str, xr.Variable]:

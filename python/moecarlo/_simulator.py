@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import importlib
-import operator
 import os
 import sys
 import tempfile
@@ -9,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, SupportsIndex
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,9 +34,9 @@ def _engine() -> Any:
 
 
 def _whole(value: Any, name: str, least: int, most: int = _INT64.max) -> int:
-    if isinstance(value, bool) or not isinstance(value, SupportsIndex) or np.ndim(value) or not least <= value <= most:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or not least <= value <= most:
         raise InputError(f"{name} = {value!r} is not allowed; it must be a whole number from {least} to {most}")
-    return operator.index(value)
+    return int(value)
 
 
 def _flat(array: NDArray[Any], dtype: type) -> NDArray[Any]:
@@ -51,9 +50,8 @@ def _flat_integers(array: NDArray[Any], name: str) -> NDArray[np.int32]:
             wrong = array.astype(np.int32) != array
         if wrong.any():
             place = [int(index) for index in np.unravel_index(wrong.argmax(), array.shape)]
-            raise InputError(
-                f"{name}{place} = {array[tuple(place)]} is not allowed; it must be a whole number from 0 to {_INT32.max}"
-            )
+            allowed = f"a whole number from 0 to {_INT32.max}"
+            raise InputError(f"{name}{place} = {array[tuple(place)]} is not allowed; it must be {allowed}")
     return _flat(array, np.int32)
 
 

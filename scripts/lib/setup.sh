@@ -5,12 +5,13 @@
 
 debian_demo="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev libhdf5-dev libhwy-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libyaml-cpp-dev libzip-dev zlib1g-dev libxxhash-dev
-  python3 python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-xarray"
+  python3 python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-plotly python3-xarray"
 debian_test="$debian_demo doctest-dev libbenchmark-dev git python3-pytest python3-netcdf4 python3-yaml python3-nbclient
-  python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel python3-scipy"
+  python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel python3-scipy python3-dev pybind11-dev
+  chromium chromium-driver python3-selenium man-db zsh"
 debian_bench="$debian_demo libbenchmark-dev python3-torch time"
 conda_demo=""
-conda_test="doctest benchmark git pytest netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools scipy"
+conda_test="doctest benchmark git pytest netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools scipy pybind11"
 conda_bench="benchmark pytorch-cpu time"
 
 jobs=$(getconf _NPROCESSORS_ONLN)
@@ -37,7 +38,7 @@ install_debian() {
 
 conda_tool() {
   command -v micromamba || command -v mamba || command -v conda ||
-    { say "This needs apt-get with root, or else micromamba, mamba or conda on the PATH."; return 1; }
+    { say "This needs micromamba, mamba or conda on the PATH; for the libraries, apt-get with root will do too."; return 1; }
 }
 
 install_conda() {
@@ -62,6 +63,16 @@ install_conda() {
   set -u
 }
 
+# tools_from_conda FOLDER PACKAGE...: an environment apart, for tools that Debian lacks.
+tools_from_conda() {
+  local folder=$1
+  shift
+  [[ $(cat "$folder/.packages" 2>/dev/null) != "$*" ]] || return 0
+  say "Installing conda-forge packages in $folder: $*"
+  "$(conda_tool)" create -y -q -p "$PWD/$folder" --override-channels -c conda-forge "$@" >&2
+  echo "$*" >"$folder/.packages"
+}
+
 # set_up demo|test|bench: also sets MOECARLO_PYTHON and PYTHONPATH.
 set_up() {
   local debian=debian_$1 conda=conda_$1 how=${MOECARLO_SETUP:-}
@@ -84,6 +95,6 @@ build() {
   local preset=$1 target=$2
   shift 2
   say "Building $target; the first time takes a few minutes"
-  cmake --preset "$preset" "$@" >/dev/null
+  cmake --preset "$preset" -DPython_EXECUTABLE="$(command -v "$MOECARLO_PYTHON")" --no-warn-unused-cli "$@" >/dev/null
   cmake --build --preset "$preset" --target $target --parallel "$jobs" | { grep -v '^\[' || true; } >&2
 }

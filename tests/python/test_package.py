@@ -1,13 +1,12 @@
-"""The Python package, its plots and the report."""
+"""The Python package and its plots."""
 
 import io
-import os
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 import xarray as xr
-from harness import SMALL, call, refused, succeeds
+from harness import succeeds
 
 import moecarlo
 from moecarlo import plots
@@ -75,27 +74,45 @@ def test_every_plot_draws_the_files_numbers_on_the_axes_given():
     assert len(drawn["over_time"].collections[0].get_segments()) == 3
 
 
-def test_names_stay_text_in_the_report_and_the_plots():
-    names = ["<script>x<script>", "$x$", r"$\nonsense{$", "=1+1"]
+def test_names_stay_text_in_the_plots():
+    names = ["_x", "$x$", r"$\nonsense{$", "=1+1"]
     for name in names:
         Path(name).write_text(succeeds("presets mixtral-8x7b").stdout)
-    result = moecarlo.run(model=names, ep=2, requests_per_gpu=[4, 8], steps=5, rest_ms=1, output="<b>.h5")
-    succeeds("report '<b>.h5' -o page.html")
-    page = Path("page.html").read_text()
-    assert "<script" not in page and "&lt;script&gt;x" in page and "&lt;b&gt;.h5" in page and "http" not in page[:2000]
-    assert not any(text.get_parse_math() for text in plots.imbalance(result).get_legend().get_texts())
+    ax = plots.imbalance(moecarlo.run(model=names, ep=2, requests_per_gpu=[4, 8], steps=5))
+    ax.figure.savefig(io.BytesIO())
+    assert [text.get_text().strip() for text in ax.get_legend().get_texts()][:4] == names
 
 
-@pytest.mark.parametrize("keys", [SMALL, "--experts 4 --top-k 4 --ep 1 --tokens-per-gpu 1 --steps 1 --record maxima"])
-def test_the_report_of_one_point(keys):
-    succeeds(f"run {keys} -o r.h5")
-    assert succeeds("report r.h5").stdout == succeeds("report r.h5").stdout == "r.html\n"
-    assert "The busiest GPU gets 1." in Path("r.html").read_text()
-    Path("mine.html").write_text("mine")
-    refused("report r.h5 -o mine.html", "--force")
+@pytest.mark.parametrize("plot", [plots.imbalance, plots.roofline, plots.throughput])
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_every_key_that_varies_is_told_apart(plot, own_axes):
+    swept = {
+        "ep": [4, 8],
+        "top_k": [2, 4, 6],
+        "redundant_slots": [0, 8, 16],
+        "weight_format": ["fp8", "bf16"],
+        "overlap": [True, False],
+    }
+    result = moecarlo.run(**KEYS | {"steps": 2}, **swept, requests_per_gpu=[4, 56, 64], rest_ms=1, quiet=True)
+    figure = plot(result, plt.subplots()[1] if own_axes else None).figure
+    lines = [(ax, line) for ax in figure.axes for line in ax.lines if line.get_marker() not in ("None", "x")]
+    assert len({(ax, line.get_color(), line.get_marker()) for ax, line in lines}) == len(lines) == 72
+    assert plot is not plots.imbalance or figure.axes[0].get_xticks().tolist() == [16, 224]
+    plt.close("all")
 
 
-def test_the_report_says_how_to_get_the_package():
-    succeeds(f"run {SMALL} -o r.h5")
-    done = call("report r.h5", env=os.environ | {"MOECARLO_PYTHON": "no-such-python"})
-    assert done.returncode == 1 and "pip install" in done.stderr and os.listdir() == ["r.h5"]
+def test_keys_choose_colours_styles_and_panels_and_the_best_width_is_plans():
+    keys = KEYS | {"ep": [4, 16, 64], "requests_per_gpu": [2, 2000], "hardware": ["h200", "gb200"], "top_k": [2, 6]}
+    result = moecarlo.run(**keys, quiet=True)
+    figure = plots.imbalance(result, colour="top_k", style="ep", panel="hardware").figure
+    assert [len({line.get_color() for line in ax.lines}) for ax in figure.axes] == [2, 2]
+    with pytest.raises(moecarlo.InputError, match="top_k"):
+        plots.imbalance(result, colour="topk")
+    ranked = moecarlo.table("plan", result.path, quiet=True).query("hardware == 'h200' and top_k == 2")
+    line = plots.best_width(result).lines[0]
+    assert (
+        line.get_ydata().tolist()
+        == ranked.drop_duplicates("tokens_per_gpu").sort_values("tokens_per_gpu")["ep"].tolist()
+    )
+    assert len({text.get_text() for text in plots.time_split(result).get_yticklabels()}) == 24
+    plt.close("all")

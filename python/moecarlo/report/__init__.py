@@ -21,6 +21,7 @@ __all__ = ["render"]
 
 # The browser itself then refuses any request.
 _POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
+_ONE_POOL = "<p>Below, figures are the decode pool's alone, at the best two widths and at other batches.</p>"
 _MOST_NAMES = 4
 _MOST_VALUES = 8
 
@@ -87,6 +88,7 @@ def render(path: str | os.PathLike[str], min_user_speed: float | None = None) ->
     with Result(path) as result:
         study = Study(result, min_user_speed)
         title = escape(_title(study.rows))
+        pool = "" if result.deployments.empty else _ONE_POOL
         # With no "<" in it, no name can end the script element.
         data = json.dumps(page_data(study), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
         return f"""<!DOCTYPE html>
@@ -97,7 +99,7 @@ def render(path: str | os.PathLike[str], min_user_speed: float | None = None) ->
 <h1>{title}</h1><p class="quiet">{escape(_subject(study))}</p>
 <section id="answer"><h2>The answer</h2>{answer_html(study)}{_section("Warnings", _notes(result, "warning"))}</section>
 <noscript><p class="quiet">The plots need scripts, which are off.</p></noscript>
-<section id="explore" hidden><h2>Explore</h2><div id="controls"></div><p id="status" class="quiet"></p>
+<section id="explore" hidden><h2>Explore</h2>{pool}<div id="controls"></div><p id="status" class="quiet"></p>
 <div id="plots" class="plots"></div>
 <h2>The chosen point</h2><p id="chosen"></p><dl id="figures"></dl><div id="details" class="plots"></div></section>
 <h2>Points</h2>{table_html(study)}

@@ -17,7 +17,8 @@ _BAND = "Ranges hold about eight in ten measured deployments."
 def _card(heading: str, headline: str, facts: dict[str, str], command: str = "") -> str:
     lines = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items() if text)
     code = f"<details><summary>Write its placement</summary><pre>{escape(command)}</pre></details>" if command else ""
-    return f'<div class="card"><h3>{escape(heading)}</h3><p class="headline">{escape(headline)}</p><dl>{lines}</dl>{code}</div>'
+    top = f'<h3>{escape(heading)}</h3><p class="headline">{escape(headline)}</p>'
+    return f'<div class="card">{top}<dl>{lines}</dl>{code}</div>'
 
 
 def _banded(row: pd.Series, name: str, unit: str, figures: int = 3) -> str:
@@ -97,10 +98,11 @@ def _deployment_card(row: pd.Series, study: Study) -> str:
         "Cost": _banded(row, "usd_per_million_tokens", "USD a million output tokens")
         if priced
         else "Give --usd-per-gpu-hour.",
-        "Decode": f"{row['decode_gpus']} GPUs at EP{row['decode_ep']}, with {row['decode_requests_per_gpu']} requests on "
-        f"each and {row['decode_redundant_slots']} redundant slots: {_banded(row, 'user_tokens_per_s', 'tokens/s per user')}.",
-        "Prefill": f"{row['prefill_gpus']} GPUs at EP{row['prefill_ep']}, with {row['prefill_tokens_per_gpu']:,} tokens on "
-        f"each: {_banded(row, 'ttft_ms', 'ms to the first token')}.",
+        "Decode": f"{row['decode_gpus']} GPUs at EP{row['decode_ep']}, with {row['decode_requests_per_gpu']} requests "
+        f"on each and {row['decode_redundant_slots']} redundant slots: "
+        f"{_banded(row, 'user_tokens_per_s', 'tokens/s per user')}.",
+        "Prefill": f"{row['prefill_gpus']} GPUs at EP{row['prefill_ep']}, with {row['prefill_tokens_per_gpu']:,} "
+        f"tokens on each: {_banded(row, 'ttft_ms', 'ms to the first token')}.",
         "Imbalance": _imbalance(decode),
         "Limit": row["limit"],
         "Next best": row["runner_up"],

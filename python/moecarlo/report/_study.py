@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from moecarlo._keys import axes_of, swept_keys
+from moecarlo._keys import swept_keys, with_flags_as_words
 from moecarlo._result import Result
 from moecarlo._steps import best_first
 
@@ -21,7 +21,7 @@ class Study:
 
     def __init__(self, result: Result, min_user_speed: float | None) -> None:
         self.result = result
-        rows = result.summary
+        rows = with_flags_as_words(result.summary)
         self.deployments = result.deployments
         if not self.deployments.empty:
             rows = rows[rows["phase"] == "decode"]
@@ -32,7 +32,6 @@ class Study:
                 self.deployments = self.deployments.iloc[:0]
             targets = pd.Series(min_user_speed, rows.index)
         self.keys = swept_keys(rows)
-        self.axes = axes_of(rows)
         self.count = len(rows)
         fast_enough = targets.isna() | (rows["user_tokens_per_s"] >= targets)
         rows = rows.assign(min_user_speed=targets, meets_target=fast_enough.astype(float).where(targets.notna()))

@@ -14,9 +14,28 @@ MOST_ROWS = 200
 # The deciding columns come first, then the keys, and then the rest.
 _DECIDING = ("gpu_tokens_per_s", "user_tokens_per_s", "usd_per_million_tokens")
 _CHECKS = ("meets_target", "fits")
-_FURTHER = ("step_ms", "step_ms_low", "step_ms_high", "moe_us_per_token", "expert_ms", "imbalance_ms", "exchange_ms",
-    "imbalance_exchange_ms", "rebalance_ms_per_step", "attention_ms", "dense_ms", "head_ms", "max_over_mean", "max_over_mean_se",
-    "estimated_max_over_mean", "experts_touched", "tokens_per_slot", "intensity", "expert_weight_gb", "kv_gb")  # fmt: skip
+_FURTHER = (
+    "step_ms",
+    "step_ms_low",
+    "step_ms_high",
+    "moe_us_per_token",
+    "expert_ms",
+    "imbalance_ms",
+    "exchange_ms",
+    "imbalance_exchange_ms",
+    "rebalance_ms_per_step",
+    "attention_ms",
+    "dense_ms",
+    "head_ms",
+    "max_over_mean",
+    "max_over_mean_se",
+    "estimated_max_over_mean",
+    "experts_touched",
+    "tokens_per_slot",
+    "intensity",
+    "expert_weight_gb",
+    "kv_gb",
+)
 
 
 def number(value: float, figures: int = 4) -> str:

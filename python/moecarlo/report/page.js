@@ -1,5 +1,7 @@
 // The controls, the table, and the point that is chosen. Users' text enters the page only as textContent.
 
+const LETTER_WIDTH = 6.2; // pixels, in a plot's labels
+
 const byId = (id) => document.getElementById(id);
 const state = {
   filters: new Map(), // from a key to the number of its one value that is shown
@@ -46,12 +48,11 @@ function addFigure(parent, plot) {
 function draw(plot, [traces, { bodyHeight = 300, ...layout }]) {
   const AXIS_HEIGHT = 46;
   const LINE_HEIGHT = 20;
-  const LETTER_WIDTH = 6.5;
   const KEY_WIDTH = 48;
   const names = traces.filter((trace) => trace.name && trace.showlegend !== false).map((trace) => trace.name);
-  const entryWidth = KEY_WIDTH + LETTER_WIDTH * Math.max(0, ...names.map((name) => name.length));
+  const entryWidth = KEY_WIDTH + LETTER_WIDTH * Math.max(0, ...names.flatMap((name) => name.split("<br>")).map((line) => line.length));
   const columns = Math.max(1, Math.floor((plot.node.clientWidth - 70) / entryWidth));
-  const bottom = AXIS_HEIGHT + 14 + LINE_HEIGHT * Math.ceil(names.length / columns);
+  const bottom = AXIS_HEIGHT + 14 + LINE_HEIGHT * Math.ceil(names.reduce((lines, name) => lines + lineCount(name), 0) / columns);
   const common = {
     height: bodyHeight + bottom + 24, margin: { l: layout.yaxis.visible === false ? 6 : 58, r: 14, t: 24, b: bottom },
     font: { family: "system-ui, sans-serif", size: 12 }, hovermode: "closest", hoverlabel: { align: "left" }, showlegend: true,
@@ -72,7 +73,7 @@ function choose(row) {
 
 function showStatus(view) {
   const keys = styleKeys(view);
-  const styled = keys.map((key) => key.name).join(" and ");
+  const styled = keys.map((key) => key.name).join(", ");
   const styles = groupBy(view.rows, (row) => describe(row, keys)).size;
   const parts = [view.rows.length ? `${view.rows.length} of ${data.count} points.` : "No point has these values together."];
   if (styles > MOST_IN_LEGEND) parts.push(`${styled} vary too: hover to tell points apart, or narrow the controls.`);
@@ -138,7 +139,8 @@ function makeSortable() {
 function update() {
   const rows = shownRows();
   if (!rows.includes(state.chosen)) state.chosen = rows[0];
-  const view = { rows, colourKey: state.colourKey, chosen: state.chosen };
+  const letters = (PLOTS[0]?.node.clientWidth ?? 0) / LETTER_WIDTH;
+  const view = { rows, colourKey: state.colourKey, chosen: state.chosen, letters };
   showStatus(view);
   for (const plot of PLOTS) draw(plot, rows.length ? plot.make(view) : [[], { yaxis: {} }]);
   showChosen(state.chosen);

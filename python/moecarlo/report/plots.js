@@ -1,5 +1,6 @@
 // Plotly's traces and layouts. This chooses among the program's numbers, and computes none.
-// A row is an index into the columns of `data`, and a view is {rows, colourKey, chosen}.
+// A row is an index into the columns of `data`, and a view is {rows, colourKey, chosen, letters}, the last being
+// the width of a plot.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const values = data.values;
@@ -13,6 +14,7 @@ const PART_COLOURS = {
 const INK = "#333";
 const MOST_STYLES = SYMBOLS.length * DASHES.length;
 const MOST_IN_LEGEND = 12;
+const LEGEND_KEY_LETTERS = 16;
 const MOST_BARS = 12;
 const MANY_POINTS = 400;
 
@@ -21,6 +23,18 @@ const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").re
 const has = (name) => values[name]?.some((value) => value !== null) ?? false;
 const distinct = (rows, column) => [...new Set(rows.map((row) => column[row]))];
 const describe = (row, keys) => keys.map((key) => key.phrases[key.ofRow[row]]).join(", ");
+
+// Breaks a description between its keys, so that it fits a narrow plot.
+function wrapped(text, letters) {
+  const lines = [];
+  for (const part of text.split(/(?<=,) /)) {
+    if (lines.length && lines.at(-1).length + part.length < letters) lines.push(`${lines.pop()} ${part}`);
+    else lines.push(part);
+  }
+  return lines.map(plain).join("<br>");
+}
+
+const lineCount = (label) => label.split("<br>").length;
 
 function groupBy(rows, nameOf) {
   const groups = new Map();
@@ -66,7 +80,7 @@ function hoverText(row, names) {
   return lines.map(plain).join("<br>");
 }
 
-const legendEntry = (name, look) => ({ x: [null], y: [null], name: plain(name), hoverinfo: "skip", ...look });
+const legendEntry = (name, look) => ({ x: [null], y: [null], name, hoverinfo: "skip", ...look });
 
 // A line along the batch for each combination of the other keys. Lines that look alike share a trace.
 function seriesTraces(view, x, y, { joined = true, onAxis = null, rows = view.rows } = {}) {
@@ -99,11 +113,11 @@ function seriesTraces(view, x, y, { joined = true, onAxis = null, rows = view.ro
       traces.push(trace);
     }
     if (colourKey && byColour.length <= MOST_IN_LEGEND) {
-      traces.push(legendEntry(colourKey.phrases[number], { ...look(colour, 0), legendgroup: `colour ${number}` }));
+      traces.push(legendEntry(plain(colourKey.phrases[number]), { ...look(colour, 0), legendgroup: `colour ${number}` }));
     }
   }
   if (keys.length && styles.length <= MOST_IN_LEGEND) {
-    styles.forEach((name, style) => traces.push(legendEntry(name, look("#777", style))));
+    styles.forEach((name, style) => traces.push(legendEntry(wrapped(name, view.letters - LEGEND_KEY_LETTERS), look("#777", style))));
   }
   if (rows.includes(view.chosen)) {
     const marker = { symbol: "circle-open", size: 20, color: INK, line: { width: 2 } };
@@ -113,6 +127,8 @@ function seriesTraces(view, x, y, { joined = true, onAxis = null, rows = view.ro
   return traces;
 }
 
+const axis = (title, more = {}) => ({ title: { text: title, standoff: 6 }, automargin: true, ...more });
+
 // Ticks at those of the values that are far enough apart to read.
 function doublingAxis(title, rows, name) {
   const LEAST_GAP = 0.11;
@@ -121,10 +137,8 @@ function doublingAxis(title, rows, name) {
   for (const value of all) {
     if (!tickvals.length || value / tickvals.at(-1) >= (all.at(-1) / all[0]) ** LEAST_GAP) tickvals.push(value);
   }
-  return { title: { text: title }, type: "log", tickvals, tickformat: ",d" };
+  return axis(title, { type: "log", tickvals, tickformat: ",d" });
 }
-
-const axis = (title, more = {}) => ({ title: { text: title }, ...more });
 
 function paretoFront(rows) {
   const [speed, throughput] = [values.user_tokens_per_s, values.gpu_tokens_per_s];
@@ -160,18 +174,20 @@ function throughputPlot(view) {
 function splitPlot(view) {
   const rows = [...new Set([view.chosen, ...view.rows])].slice(0, MOST_BARS).sort((a, b) => a - b);
   const keys = tellingKeys(view.rows, data.keys);
-  const y = rows.map((_, place) => place);
+  const names = rows.map((row) => wrapped(describe(row, keys.length ? keys : data.keys), view.letters));
+  const pitch = Math.max(...names.map(lineCount)) + 1.2; // in lines of text
+  const y = rows.map((_, place) => place * pitch);
   const traces = Object.entries(data.parts).map(([name, times]) => ({
-    type: "bar", orientation: "h", name, y, x: rows.map((row) => times[row]), customdata: rows, width: 0.42,
+    type: "bar", orientation: "h", name, y, x: rows.map((row) => times[row]), customdata: rows, width: 0.95,
     marker: { color: PART_COLOURS[name] }, hovertemplate: `${name}: %{x:.4g} ms<extra></extra>`,
   }));
   const annotations = rows.map((row, place) => {
-    const name = plain(describe(row, keys.length ? keys : data.keys));
-    const text = row === view.chosen ? `<b>${name}</b>` : name;
-    return { x: 0, y: place - 0.2, text, showarrow: false, xanchor: "left", yanchor: "bottom", borderpad: 0, font: { size: 11 } };
+    const text = row === view.chosen ? `<b>${names[place]}</b>` : names[place];
+    const above = { x: 0, y: y[place] - 0.45, xanchor: "left", yanchor: "bottom", align: "left", borderpad: 0 };
+    return { ...above, text, showarrow: false, font: { size: 11 } };
   });
-  const yaxis = { visible: false, range: [rows.length - 0.6, -0.8] };
-  return [traces, { barmode: "stack", xaxis: axis("ms per step"), yaxis, annotations, bodyHeight: 20 + 30 * rows.length }];
+  const yaxis = { visible: false, range: [y.at(-1) + 0.8, 0.4 - pitch] };
+  return [traces, { barmode: "stack", xaxis: axis("ms per step"), yaxis, annotations, bodyHeight: 10 + 14 * pitch * rows.length }];
 }
 
 function widthPlot(view) {
@@ -206,7 +222,7 @@ function rooflinePlot(view) {
   const log = { type: "log", dtick: 1, tickformat: ",~g" };
   return [
     [...roofs, ...seriesTraces(view, "intensity", "roof_tflops", { joined: false })],
-    { xaxis: axis("arithmetic intensity (FLOP/byte)", log), yaxis: axis("roof (TFLOP/s)", { type: "log", tickformat: ",~g" }) },
+    { xaxis: axis("arithmetic intensity (FLOP/byte)", log), yaxis: axis("roof (TFLOP/s)", { ...log, dtick: "D2" }) },
   ];
 }
 
@@ -217,15 +233,39 @@ const ratio = has("max_over_mean") ? "max_over_mean" : "estimated_max_over_mean"
 const hasRivalWidths = [...groupBy([...values.ep.keys()], (row) => values.tokens_per_gpu[row]).values()].every(
   (rows) => distinct(rows, values.ep).length > 1,
 );
-const TOUCHED = { title: "Experts touched", caption: "By the whole group, under uniform routing.", make: againstBatch("experts_touched", "experts with a visit", { rangemode: "tozero" }) };
 
+const THROUGHPUT = { title: "Throughput against speed", caption: "Up and right is better.", make: throughputPlot };
+const SPLIT = {
+  title: has("step_ms") ? "The step's parts" : "The MoE layers' time",
+  caption: `The chosen point and the best, ${MOST_BARS} at most.`,
+  make: splitPlot,
+};
+const ROOFLINE = {
+  title: "An expert on the roofline",
+  caption: "Left of the ridge, reading weights sets the time.",
+  make: rooflinePlot,
+};
+const IMBALANCE = {
+  title: "Imbalance against batch",
+  caption: has("max_over_mean") ? "1 is perfect balance." : "Estimated, for uniform routing.",
+  make: againstBatch(ratio, "max/mean of GPU visits"),
+};
+const WIDTH = { title: "The best width", caption: "Among those that fit, at each batch.", make: widthPlot };
+const TOUCHED = {
+  title: "Experts touched",
+  caption: "By the whole group, under uniform routing.",
+  make: againstBatch("experts_touched", "experts with a visit", { type: "log", dtick: "D2", tickformat: ",~g" }),
+};
+
+// Those that the points have numbers for, the most telling first.
 const PLOTS = [
   has("experts_touched") && isOneGpu && TOUCHED,
-  has("gpu_tokens_per_s") && { title: "Throughput against speed", caption: "Up and right is better.", make: throughputPlot },
-  has("expert_ms") && { title: has("step_ms") ? "The step's parts" : "The MoE layers' time", caption: `The best ${MOST_BARS} points shown, at most.`, make: splitPlot },
-  has("intensity") && { title: "An expert on the roofline", caption: "Left of the ridge, reading weights sets the time.", make: rooflinePlot },
-  has(ratio) && !isOneGpu && { title: "Imbalance against batch", caption: has("max_over_mean") ? "1 is perfect balance." : "Estimated, for uniform routing.", make: againstBatch(ratio, "max/mean of GPU visits") },
-  has("expert_ms") && hasRivalWidths && varies("tokens_per_gpu") && { title: "The best width", caption: "Among those that fit, at each batch.", make: widthPlot },
+  has("gpu_tokens_per_s") && THROUGHPUT,
+  has("step_ms") && SPLIT,
+  has("intensity") && ROOFLINE,
+  has("expert_ms") && !has("step_ms") && SPLIT,
+  has(ratio) && !isOneGpu && IMBALANCE,
+  has("expert_ms") && hasRivalWidths && varies("tokens_per_gpu") && WIDTH,
   has("experts_touched") && !isOneGpu && TOUCHED,
 ].filter(Boolean);
 
