@@ -25,7 +25,8 @@ std::vector<size_t> by_rate(std::span<const Offer> offers) {
 }
 
 /// For each size of the decode pool, the best prefill pool is one of the two nearest to matching it.
-void try_sizes(const Offer& decode, const Offer& prefill, Pools pools, int gpus, std::optional<Pools>& best) {
+void try_sizes(const Offer& decode, const Offer& prefill, Pools pools, int gpus,
+               const std::function<void(const Pools&)>& consider) {
   for (pools.decode_gpus = decode.ep; pools.decode_gpus + prefill.ep <= gpus; pools.decode_gpus += decode.ep) {
     pools.decode_requests_per_s = pools.decode_gpus * decode.requests_per_s_per_gpu;
     const int most_groups = (gpus - pools.decode_gpus) / prefill.ep;
@@ -34,7 +35,7 @@ void try_sizes(const Offer& decode, const Offer& prefill, Pools pools, int gpus,
     for (const int groups : {below, below + 1}) {
       pools.prefill_gpus = std::clamp(groups, 1, most_groups) * prefill.ep;
       pools.prefill_requests_per_s = pools.prefill_gpus * prefill.requests_per_s_per_gpu;
-      if (!best || merit_of(pools) > merit_of(*best)) best = pools;
+      consider(pools);
     }
   }
 }
@@ -49,10 +50,20 @@ std::optional<Pools> best_pools(std::span<const Offer> decode, std::span<const O
     for (const size_t j : prefills) {
       const double if_matched = 1 / (1 / decode[i].requests_per_s_per_gpu + 1 / prefill[j].requests_per_s_per_gpu);
       if (best && if_matched * (1 + kRounding) < best->requests_per_s_per_gpu()) break;
-      try_sizes(decode[i], prefill[j], {i, j}, gpus, best);
+      try_sizes(decode[i], prefill[j], {i, j}, gpus, [&](const Pools& pools) {
+        if (!best || merit_of(pools) > merit_of(*best)) best = pools;
+      });
     }
   }
   return best;
+}
+
+Pools fullest_pools(const Offer& decode, const Offer& prefill, int gpus) {
+  Pools fullest;
+  try_sizes(decode, prefill, {}, gpus, [&](const Pools& pools) {
+    if (pools.requests_per_s() > fullest.requests_per_s()) fullest = pools;
+  });
+  return fullest;
 }
 
 int largest_that(int least, int most, const std::function<bool(int)>& holds) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <optional>
 #include <span>
@@ -30,6 +31,9 @@ struct Pools {
 /// The offers and the numbers of groups that serve the most requests for each GPU used, within `gpus`. Ties go to
 /// more GPUs, and then to more room in the pool that does not set the pace. Nothing if no two groups fit.
 std::optional<Pools> best_pools(std::span<const Offer> decode, std::span<const Offer> prefill, int gpus);
+
+/// With the same two offers, the numbers of groups that serve the most requests in all.
+Pools fullest_pools(const Offer& decode, const Offer& prefill, int gpus);
 
 /// The largest number from `least` to `most` that `holds`, or least - 1. It must hold for all below one that does.
 int largest_that(int least, int most, const std::function<bool(int)>& holds);

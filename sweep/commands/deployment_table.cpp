@@ -66,6 +66,19 @@ std::string runner_up_text(const Verdict& verdict) {
       pool_text(other.decode), other.prefill.gpus / other.prefill.shape.ep, other.prefill.shape.ep);
 }
 
+/// Empty if the GPUs that are left over would add nothing.
+std::string fuller_text(const Deployment& one) {
+  constexpr double kNotableGain = 0.01;
+  const auto offer = [](const Pool& pool) { return Offer{pool.shape.ep, pool.requests_per_s / pool.gpus}; };
+  const Pools full = fullest_pools(offer(one.decode), offer(one.prefill), one.question->gpus);
+  const double gain = full.requests_per_s() / one.requests_per_s() - 1;
+  if (gain < kNotableGain) return "";
+  return fmt::format(
+      "With {} GPUs for decode and {} for prefill, the same groups serve {:.0f}% more in all, and {:.1f}% less for "
+      "each GPU.",
+      full.decode_gpus, full.prefill_gpus, 100 * gain, 100 * (1 - (1 + gain) * one.gpus() / full.gpus()));
+}
+
 /// " (low to high)", if there is a band.
 std::string range_text(double low, double high, int decimals) {
   return is_known(low + high) ? fmt::format(" ({:.{}f} to {:.{}f})", low, decimals, high, decimals) : "";
@@ -110,6 +123,7 @@ Table deployment_table(std::span<const Verdict> verdicts) {
   add_banded(table, verdicts, "usd_per_million_tokens", &Deployment::usd_per_million_tokens);
   table.add_text("limited_by", [&](size_t row) { return std::string(best(row).limit()); });
   table.add_text("limit", [&](size_t row) { return limit_text(best(row)); });
+  table.add_text("with_more_gpus", [&](size_t row) { return fuller_text(best(row)); });
   table.add_text("runner_up", [&](size_t row) { return runner_up_text(verdicts[row]); });
   table.add("runner_up_output_tokens_per_s_per_gpu", Type::kReal, [&](size_t row) {
     const auto& other = verdicts[row].runner_up;
@@ -144,6 +158,7 @@ std::string deployment_text(const Verdict& verdict) {
   text += fmt::format("  Imbalance takes {:.1f}% of a decode step and {:.1f}% of a prefill step.\n  {}\n  {}\n",
                       imbalance_percent(best.decode), imbalance_percent(best.prefill), limit_text(best),
                       runner_up_text(verdict));
+  if (const std::string fuller = fuller_text(best); !fuller.empty()) text += fmt::format("  {}\n", fuller);
   if (const std::string place = place_command_line(best.decode.point); !place.empty()) {
     text += fmt::format("  To write the decode pool's placement{}:\n    {}\n",
                         question.assumes_routing ? ", add your --traffic to" : "", printable(place));

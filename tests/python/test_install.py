@@ -84,7 +84,7 @@ def test_bash_completes_commands_flags_and_values(share):
 def test_zsh_completes_at_a_terminal(share):
     script = """
         zmodload zsh/zpty; zpty shell zsh -f -i
-        zpty -w shell "fpath=($1 \\$fpath); autoload compinit; compinit -u -D; moecarlo() { echo got:\\$@:end }"
+        zpty -w shell "fpath=($1 \\$fpath); autoload compinit; compinit -u -D; moecarlo() { echo got:\\${*}:end }"
         zpty -w shell $'moecarlo depl\\t--input-t\\t1 --placement fas\\t'
         zpty -r shell said '*got:dep*:end*'; echo $said"""
     said = output("zsh", "-f", "-c", script, "zsh", share / "zsh/site-functions", timeout=60)

@@ -11,6 +11,7 @@ from moecarlo.report._study import Study
 from moecarlo.report._table import number
 
 MOST_CARDS = 12
+_MAY_BE_ABSENT = ["with_more_gpus", "place_command"]
 _BAND = "Ranges hold about eight in ten measured deployments."
 
 
@@ -91,6 +92,7 @@ def _point_card(rows: pd.DataFrame, study: Study) -> str:
 
 
 def _deployment_card(row: pd.Series, study: Study) -> str:
+    row = row.reindex([*row.index.union(_MAY_BE_ABSENT)]).fillna(dict.fromkeys(_MAY_BE_ABSENT, ""))
     decode = study.rows.loc[row["decode_point"]]
     priced = pd.notna(row.get("usd_per_million_tokens"))
     headline = f"{number(row['output_tokens_per_s_per_gpu'], 3)} output tokens/s per GPU"
@@ -106,10 +108,10 @@ def _deployment_card(row: pd.Series, study: Study) -> str:
         "Imbalance": _imbalance(decode),
         "Limit": row["limit"],
         "Next best": row["runner_up"],
+        "More GPUs": row["with_more_gpus"],
         "Trust": _trust(decode),
     }
-    command = row.get("place_command")
-    return _card(row["label"] or row["hardware"], headline, facts, command if isinstance(command, str) else "")
+    return _card(row["label"] or row["hardware"], headline, facts, row["place_command"])
 
 
 def answer_html(study: Study) -> str:

@@ -99,7 +99,9 @@ function seriesTraces(view, x, y, { joined = true, onAxis = null, rows = view.ro
   const byColour = [...groupBy(inOrder, (row) => colourKey?.ofRow[row] ?? 0)].sort((a, b) => a[0] - b[0]);
   for (const [number, coloured] of byColour) {
     const colour = colourOf(colourKey, number);
-    for (const [style, line] of groupBy(coloured, (row) => styleNumbers.get(describe(row, keys)))) {
+    for (const [style, alike] of groupBy(coloured, (row) => styleNumbers.get(describe(row, keys)))) {
+      // A point that another would hide exactly is left out, which keeps a large sweep quick.
+      const line = [...groupBy(alike, (row) => `${values[x][row]} ${values[y][row]}`).values()].map((same) => Math.min(...same));
       line.sort((a, b) => values.tokens_per_gpu[a] - values.tokens_per_gpu[b]);
       const trace = {
         x: line.map((row) => values[x][row]), y: line.map((row) => values[y][row]), customdata: line,
