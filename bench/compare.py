@@ -1,28 +1,35 @@
-"""Measures every figure in docs/performance.md. scripts/bench builds and runs it."""
+"""Measures every figure in docs/performance.md, and the balancers. scripts/bench builds and runs it."""
 
 import argparse
+import os
 import tempfile
 from pathlib import Path
 
+import balancers
 import commands
 import modes
 import sampling
+import simulator
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["sampling", "modes", "commands", "all"])
+    parser.add_argument("part", nargs="?", choices=["sampling", "modes", "commands", "balancers", "all"])
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()
     build = arguments.build.resolve()
+    os.environ["MOECARLO_PROGRAM"] = str(build / "moecarlo")
     if arguments.part in (None, "sampling", "all"):
         sampling.report(build / "bench" / "moecarlo_bench")
+        simulator.report()
     with tempfile.TemporaryDirectory() as folder:
         run = commands.Runner(build / "moecarlo", Path(folder))
         if arguments.part in (None, "modes", "all"):
             modes.report(run)
         if arguments.part in ("commands", "all"):
             commands.report(run)
+    if arguments.part in ("balancers", "all"):
+        balancers.report()
 
 
 if __name__ == "__main__":

@@ -9,10 +9,10 @@ debian_demo="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev lib
 debian_test="$debian_demo doctest-dev libbenchmark-dev git python3-pytest python3-netcdf4 python3-yaml python3-nbclient
   python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel python3-scipy python3-dev pybind11-dev
   chromium chromium-driver python3-selenium man-db zsh"
-debian_bench="$debian_demo libbenchmark-dev python3-torch time"
+debian_bench="$debian_demo libbenchmark-dev python3-dev pybind11-dev python3-torch time"
 conda_demo=""
 conda_test="doctest benchmark git pytest netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools scipy pybind11"
-conda_bench="benchmark pytorch-cpu time"
+conda_bench="benchmark pybind11 pytorch-cpu time"
 
 jobs=$(getconf _NPROCESSORS_ONLN)
 
