@@ -17,15 +17,16 @@ BATCHES = [1, 4, 16, 128]
 
 def by_batch(result: str, keys: dict[str, Any], **changes: Any) -> pd.Series:
     """The least, where other keys vary too."""
-    rows = moecarlo.run(quiet=True, **({"tokens_per_gpu": BATCHES} | keys | changes)).summary
+    given: dict[str, Any] = {"tokens_per_gpu": BATCHES, **keys, **changes}
+    rows = moecarlo.run(quiet=True, **given).summary
     return rows.groupby("tokens_per_gpu")[result].min()
 
 
 def visits() -> pd.DataFrame:
-    policies = {"placement": ["eplb", "refined"], "dispatch": ["random", "optimal"], "tokens_per_gpu": 128}
+    policies: dict[str, Any] = {"placement": ["eplb", "refined"], "dispatch": ["random", "optimal"]}
     table = {}
     for name, keys, ep in (("Qwen3-30B", QWEN, 32), ("V3", V3, 64), ("R1", R1, 32)):
-        rows = moecarlo.run(quiet=True, ep=ep, redundant_slots=ep, **keys, **policies).summary
+        rows = moecarlo.run(quiet=True, ep=ep, redundant_slots=ep, tokens_per_gpu=128, **keys, **policies).summary
         table[name] = rows.set_index(["dispatch", "placement"])["max_over_mean"]
     return pd.DataFrame(table).T
 
