@@ -9,7 +9,7 @@ option(MOECARLO_BENCH "Build the benchmarks" OFF)
 option(MOECARLO_EXTENSION "Build the Python extension" OFF)
 option(MOECARLO_FUZZ "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 option(MOECARLO_WERROR "Make warnings errors" OFF)
-option(MOECARLO_UNITY "Compile each folder as one unit" ON)
+option(MOECARLO_UNITY "Compile each layer as one unit" ON)
 set(MOECARLO_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

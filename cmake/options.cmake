@@ -26,17 +26,18 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 # Installed programs find libraries outside the system's folders, as conda's are.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
-# Compiles the sources of each folder as one unit, since most of a build's time goes to reading headers.
+# Compiles a target's sources as one unit, since most of a build's time, and of clang-tidy's, goes to the same headers.
 function(moecarlo_unify target)
-  get_target_property(sources ${target} SOURCES)
-  # Highway includes these again for each instruction set, and a main.cpp is slow enough to have a core of its own.
-  list(FILTER sources EXCLUDE REGEX "(/simd/.*kernels|/main)\\.cpp$")
-  foreach(source IN LISTS sources)
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
-  endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${MOECARLO_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(apart ${target} SOURCES)
+  # Highway includes these again for each instruction set, and doctest's main.cpp has its header with other macros.
+  list(FILTER apart INCLUDE REGEX "(/simd/.*kernels|/store/codec|/tests/main)\\.cpp$")
+  set_source_files_properties(${apart} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${MOECARLO_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# For a target that only calls the layers, and is slow to compile for the sake of CLI11, pybind11 or doctest.
+function(moecarlo_optimise_lightly target)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endfunction()
 
 add_custom_target(moecarlo_check_layers VERBATIM COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P

@@ -4,6 +4,7 @@ file(GLOB sources CONFIGURE_DEPENDS main.cpp sim/*.cpp analysis/*.cpp io/*.cpp s
 add_executable(moecarlo_tests ${sources})
 target_link_libraries(moecarlo_tests PRIVATE moecarlo_sweep doctest::doctest)
 moecarlo_unify(moecarlo_tests)
+moecarlo_optimise_lightly(moecarlo_tests)
 # The statistical tests draw a tenth as much under a sanitizer, which is there to find other faults.
 string(COMPARE NOTEQUAL "${MOECARLO_SANITIZE}" "" quick)
 target_compile_definitions(moecarlo_tests PRIVATE MOECARLO_QUICK=${quick})

@@ -11,14 +11,14 @@
 namespace moecarlo {
 namespace {
 
-struct BlockKind {
+struct KindSyntax {
   std::string_view name;
   AttentionBlock::Kind kind;
   std::string_view needed;  ///< the names of sizes, with spaces between
   std::string_view optional;
 };
 
-constexpr std::array<BlockKind, 4> kBlockKinds{{
+constexpr std::array<KindSyntax, 4> kBlockKinds{{
     {"grouped", AttentionBlock::Kind::kGrouped, "heads kv_heads key_width value_width",
      "gated window selected index_heads index_scan"},
     {"latent", AttentionBlock::Kind::kLatent, "heads key_width value_width kv_rank",
@@ -49,12 +49,12 @@ constexpr std::array<Named<double AttentionBlock::*>, 17> kBlockSizes{{
 }};
 constexpr double kLargestSize = 1e9;
 
-const BlockKind& kind_of(const AttentionBlock& block) {
-  return *std::ranges::find(kBlockKinds, block.kind, &BlockKind::kind);
+const KindSyntax& kind_of(const AttentionBlock& block) {
+  return *std::ranges::find(kBlockKinds, block.kind, &KindSyntax::kind);
 }
 
 void set_size(AttentionBlock& block, std::string_view word) {
-  const BlockKind& kind = kind_of(block);
+  const KindSyntax& kind = kind_of(block);
   const auto sides = split(word, '=');
   if (sides.size() != 2 ||
       !(is_one_of(sides[0], split(kind.needed, ' ')) || is_one_of(sides[0], split(kind.optional, ' '))))

@@ -9,14 +9,14 @@
 namespace moecarlo {
 namespace {
 
-struct Column {
+struct KeyColumn {
   std::optional<Field> key;
   int measured = -1;
 };
 
-std::vector<Column> name_columns(const CsvReader& table, std::span<const std::string_view> measured,
-                                 std::vector<std::string>& ignored) {
-  std::vector<Column> columns;
+std::vector<KeyColumn> name_columns(const CsvReader& table, std::span<const std::string_view> measured,
+                                    std::vector<std::string>& ignored) {
+  std::vector<KeyColumn> columns;
   std::vector<std::string> seen;
   for (const std::string& heading : table.header()) {
     const std::string name = plain_name(heading);

@@ -164,7 +164,8 @@ TEST_CASE("by classes, the joint distribution of slots' visits matches enumerati
 
 TEST_CASE("that test rejects classes whose weight or correlation is a little off") {
   const Layout layout({3, 6, 1}, 3, {0, 1, 0, 2, 1, 0});
-  const Setting truth{weights_of({3, 1}, {3, 1, 0.5}), {3, {2, 1}, 0.4}, layout};
+  const Demand demand{3, {2, 1}, 0.4};
+  const Setting truth{weights_of({3, 1}, {3, 1, 0.5}), demand, layout};
   for (const std::string_view rule : kRulesByOrigin) {
     CHECK(class_p_value({weights_of({3, 1}, {3, 1.04, 0.5}), truth.demand, layout}, truth, rule, 4000) <
           kFalseAlarm);
