@@ -1,4 +1,5 @@
-"""Runs what the docs show. A block marked `sh` or `python` is run; one marked `text` needs things that a test lacks."""
+"""Runs what the docs show. A block marked `sh` or `python` is run; one marked `text` needs things that a test lacks,
+or is run by test_doc_figures.py."""
 
 import os
 import re

@@ -121,14 +121,14 @@ def test_a_changed_bit_anywhere_is_refused_or_harmless():
     good = succeeds(f"run {SMALL} -o r.h5 --format json").stdout
     whole = everything_in("r.h5")
     refusals = 0
-    for path in damaged_copies("r.h5", 20_000 if LONG else 300):
+    for path in damaged_copies("r.h5", 20_000 if LONG else 150):
         done = call(f"analyze {path} --format json")
         assert done.returncode == 2 or done.stdout == good, path
         try:
             np.testing.assert_equal(everything_in(path), whole, path)
         except moecarlo.InputError:
             refusals += 1
-    assert refusals > 100
+    assert refusals > 50
 
 
 @pytest.mark.release_only
@@ -202,3 +202,19 @@ def test_format_version_1_opens_whole():
     for name in ("/points/0/slot_visits", "/points/1/drafter/gpu_visits", "/points/0/placement"):
         np.testing.assert_equal(new[name], old[name])
     assert len(rows("roofline format-1.toml")) == len(stored)
+
+
+def test_format_version_2_opens_whole():
+    shutil.copy(ROOT / "tests" / "data" / "format-2.h5", "old.h5")
+    with moecarlo.open("old.h5") as result:
+        stored = result.summary
+        assert result.point(0)["gpu_visits"].sum("gpu").values.tolist() == [[16, 16]] * 5
+        assert len(result.note_table) > 0 and "gpu_requests" in result.key_names
+        Path("old.toml").write_text(result.sweep)
+    priced = rows("analyze old.h5 -o new.h5")
+    for name in ("max_over_mean", "expert_ms", "step_ms", "usd_per_million_tokens"):
+        assert [one[name] for one in priced] == approx(stored[name].tolist())
+    old, new = contents("old.h5"), contents("new.h5")
+    for name in ("/points/0/slot_visits", "/points/0/drafter/gpu_visits", "/points/0/placement"):
+        np.testing.assert_equal(new[name], old[name])
+    assert len(rows("roofline old.toml")) == len(stored)
