@@ -36,7 +36,6 @@ class SlotLoads {
   [[nodiscard]] double slowness(int form, int gpu) const {
     return forms_[form].of_exchange ? 1 : 1 / time_.speed(gpu);
   }
-  [[nodiscard]] const FormLoads& of_only_copy(int expert) const { return only_copy_[expert]; }
   /// For each of an expert's slots, which ascend. It stays valid until the next call.
   std::span<const FormLoads> of(int expert, std::span<const int32_t> slots);
 

@@ -29,11 +29,10 @@ void note_question(const Question& question, Inputs& inputs) {
       "steady_state",
       "a steady state of equal requests: no queueing, and no time to move the cache from prefill to decode");
   if (question.assumes_routing) {
-    notes.assume(
-        "assumed_routing",
-        fmt::format("there is no dump, so routing is {}{}; give yours with --traffic", main.routing->name,
-                    main.routing->draw != nullptr ? fmt::format(" with skew {}", spec.scenario.skew)
-                                                  : ", which understates imbalance"));
+    notes.assume("assumed_routing",
+                 fmt::format("there is no dump, so routing is {}{}; give yours with --traffic", main.routing->name,
+                             main.routing->draw != nullptr ? fmt::format(" with skew {}", spec.scenario.skew)
+                                                           : ", which understates imbalance"));
   }
   if (!spec.serving.min_user_speed)
     notes.note("no_target", "with no --min-user-speed, the decode batch is the largest that fits in memory");
