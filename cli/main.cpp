@@ -54,8 +54,13 @@ std::string one_of(std::string_view flag, const std::string& value,
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
   const std::string flag = word.substr(0, word.find('='));
+  std::string takers;
+  for (const Command& other : kCommands) {
+    if (std::ranges::count(options_of(other), flag, &Option::flag) > 0)
+      takers.append(takers.empty() ? "; it is for " : ", ").append(other.name);
+  }
   refuse("{} has no key or option {}{}", app.get_name(), quote(flag),
-         suggestion(flag, std::vector<std::string_view>(flags.begin(), flags.end())));
+         takers.empty() ? suggestion(flag, std::vector<std::string_view>(flags.begin(), flags.end())) : takers);
 }
 
 Arguments checked(const CLI::App& app, const Command& command, Raw raw) {

@@ -78,7 +78,7 @@ PlacementFile placement_from_arrays(const Contents& contents) {
     }
     file.rows[layer].assign(row.begin(), row.end());
   }
-  if (file.rows.empty()) refuse("it has no layers");
+  if (file.rows.empty()) refuse("it places no expert: every row is all 0 or all -1, as a dense layer's is");
   return file;
 }
 

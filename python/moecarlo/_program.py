@@ -100,5 +100,7 @@ def run(
 
 def table(command: str, *files: Any, quiet: bool = False, **keys: Any) -> pd.DataFrame:
     """The rows that any other command prints, such as `table("explain", model="deepseek-v3", ep=32, ...)`."""
+    if command == "report":
+        raise InputError("report gives a page and no rows; use moecarlo.report.render(path)")
     rows = json.loads(_call(command, files, keys | {"format": "json"}, quiet))
     return pd.DataFrame([{key: float("nan") if value is None else value for key, value in row.items()} for row in rows])

@@ -3,6 +3,8 @@
 #include <variant>
 
 #include "io/keys/settings.hpp"
+#include "io/store/reader.hpp"
+#include "io/text/words.hpp"
 #include "sweep/commands/table.hpp"
 #include "sweep/run/execute.hpp"
 
@@ -23,7 +25,12 @@ struct Request {
 
   /// The first file, or nothing.
   [[nodiscard]] std::string file() const { return files.empty() ? "" : files.front(); }
-  [[nodiscard]] Sweep sweep() const { return make_sweep(file(), keys); }
+  [[nodiscard]] Sweep sweep() const {
+    if (is_result_file(file()))
+      refuse("{} is a result file, and this command takes a sweep file; analyze, plan and report take results",
+             quote(file()));
+    return make_sweep(file(), keys);
+  }
   /// How to sample as asked, storing nothing.
   [[nodiscard]] Execution sampling() const {
     Execution how;

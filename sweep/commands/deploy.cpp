@@ -139,6 +139,11 @@ Answer deploy_command(const Request& request, Inputs& inputs) {
   put_best_first(verdicts);
   const Table table = deployment_table(verdicts);
   if (!request.output.empty() && !verdicts.empty()) store(request, cases, verdicts, table, inputs);
+  if (!request.output.empty() && verdicts.empty()) {
+    inputs.notes().warn("not_written",
+                        fmt::format("{} is not written{}", printable(request.output),
+                                    fs::exists(request.output) ? ", and still holds what it did before" : ""));
+  }
   Answer answer(table, inputs);
   answer.display = {table};
   for (const Verdict& verdict : verdicts) answer.display.emplace_back("\n" + deployment_text(verdict));

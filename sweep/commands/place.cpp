@@ -64,12 +64,12 @@ ModelPlacement make_placement(const Placing& placing, int threads, Inputs& input
 
 std::string gain_text(const Point& placed, const Point& linear, double saved) {
   const Imbalance imbalance = placed.imbalance.value();
-  std::string text = fmt::format("Predicted gain over linear: max/mean {:.3f} for {:.3f}", imbalance.max_over_mean,
+  std::string text = fmt::format("Predicted: max/mean {:.3f} where linear has {:.3f}", imbalance.max_over_mean,
                                  linear.imbalance.value().max_over_mean);
   if (is_known(saved))
     text += fmt::format(", and {:.1f}% {} expert time", 100 * std::abs(saved), saved < 0 ? "more" : "less");
   if (linear.times.exchange_ms > 0)
-    text += fmt::format("; the exchange takes {:.3g} ms for {:.3g}", placed.times.exchange_ms,
+    text += fmt::format("; the exchange takes {:.3g} ms in place of {:.3g}", placed.times.exchange_ms,
                         linear.times.exchange_ms);
   text += ".\n";
   if (imbalance.planned_max_over_mean > imbalance.max_over_mean) {
@@ -131,7 +131,7 @@ Answer place_command(const Request& request, Inputs& inputs) {
   both.show_unless_all(0, {"exchange_ms"});
   both.show({"step_ms", "step_ms_low", "step_ms_high"});
   const std::string text = fmt::format(
-      "\n{}Planned for {} dispatch and {} to a node ({}).\nWrote {}. Load it in {} with:\n{}\n\n{}\n",
+      "\n{}Planned for --dispatch {} and {} to a node ({}).\nWrote {}. Load it in {} with:\n{}\n\n{}\n",
       gain_text(placed, linear, saved), placement.dispatch, counted(placement.cluster.gpus_per_node, "GPU"),
       placing.node_source, printable(request.output), format.name, usage.flags, cautions);
   answer.display = {both, text};

@@ -95,6 +95,9 @@ Answer plan_command(const Request& request, Inputs& inputs) {
   std::string sweep_toml;
   if (is_result_file(request.file())) {
     file.emplace(request.file());
+    if (!file->provenance().deployments.empty())
+      refuse("{} is from deploy, and holds only a few batches of two pools; ask deploy again, or analyze it",
+             quote(request.file()));
     inputs.adopt(file->provenance().documents);
     std::vector<PointRow> stored = file->take_points();
     default_to_kernels(stored, request.keys);
@@ -115,6 +118,10 @@ Answer plan_command(const Request& request, Inputs& inputs) {
     refuse(
         "--min-user-speed needs the whole step's time: give --context under time_model = kernels, or --baseline or "
         "--rest-ms");
+  const auto phase_of = [](const Point& point) { return point.keys.row.text("phase"); };
+  if (std::ranges::any_of(points, [&](const Point& point) { return phase_of(point) != phase_of(points.front()); }))
+    notes.warn("mixed_phases",
+               "prefill's tokens are ranked against decode's; give one phase, or ask deploy for both");
   drop_what_does_not_fit(points, notes);
   if (points.empty()) how.output.clear();
   for (int64_t index = 0; Point & point : points) point.keys.index = index++;

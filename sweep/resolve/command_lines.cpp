@@ -30,6 +30,10 @@ std::string place_command_line(const Point& point) {
     return "";
   keys.fill("placement", intern("fastest"));
   keys.clear("interval");
+  if (!point.spec.scenario.main().routing->needs_traffic()) {
+    // These would override the dump that the user is told to add.
+    for (const Field key : {Field("routing"), Field("skew"), Field("popularity_seed")}) keys.clear(key);
+  }
   return fmt::format("{} -o {}-placement.{}", command_line("place", keys), point.keys.row.text("phase"),
                      engine == "trtllm" ? "yaml" : "json");
 }

@@ -49,6 +49,19 @@ Placing resolve_placing(Sweep sweep, Inputs& inputs) {
     refuse("interval = {} makes many plans, and place writes one; it must be 0", row["interval"]);
   if (point.spec.scenario.main().routing->is_forced())
     refuse("routing = {} has no popularity to place by; give traffic, or another routing", row.text("routing"));
+  if (row.has("traffic") && !point.spec.scenario.main().routing->needs_traffic()) {
+    inputs.notes().warn("not_placed_by_traffic",
+                        fmt::format("this placement is for made-up popularity, and not for your traffic; leave out "
+                                    "routing = {} before you load it",
+                                    row.text("routing")));
+  }
+  if (row.text("placement") == "fastest") {
+    inputs.notes().note(
+        "placed_for_batch",
+        fmt::format("fastest is for {} tokens on a GPU, and can be far slower than refined at a much "
+                    "larger batch; place for the largest that you will serve",
+                    row["tokens_per_gpu"]));
+  }
   const PlacementFormat& format = find_named(placement_formats(), engine);
   if (!row.has("model") && row.text("dense_layers") == "none" && format.counts_dense_layers) {
     inputs.notes().warn(

@@ -4,6 +4,7 @@ import itertools
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 from harness import SMALL, call, refused, row, rows, succeeds
 from pytest import approx
@@ -157,6 +158,23 @@ def test_its_result_holds_the_answer_and_its_points():
         assert result.summary.loc[stored["decode_point"], "user_tokens_per_s"] == found["user_tokens_per_s"]
         assert len(rows("analyze r.h5")) == len(result) > 4
     refused(f"{ASK} --min-user-speed 900 -o r.h5", "--force")
+
+
+def test_its_result_answers_no_other_question():
+    succeeds(f"{ASK} --min-user-speed 1200 -o r.h5")
+    refused("report r.h5 --min-user-speed 1500", "not searched for min_user_speed = 1500")
+    refused("plan r.h5", "is from deploy")
+    refused("explain r.h5", "is a result file")
+    refused(f"{ASK} --dry-run", "it is for run, plan, explain, place")
+    assert "still holds what it did before" in succeeds(f"{ASK} --min-user-speed 1e6 -o r.h5").stderr
+    assert "ranked against" in succeeds(f"plan {MODEL} --ep 8 --tokens-per-gpu 64 --phase decode,prefill").stderr
+
+
+def test_its_place_command_follows_the_dump_that_is_added():
+    place = row(f"{ASK} --skew 1 --requests-per-gpu 4")["place_command"].removeprefix("moecarlo")
+    np.save("dump.npy", np.random.default_rng(0).poisson(np.geomspace(50, 900, 128), (3, 128)))
+    assert row(f"{place} --traffic dump.npy")["routing"] == "measured"
+    assert "made-up popularity" in succeeds(f"{place} --traffic dump.npy --routing zipf").stderr
 
 
 def test_plan_stores_its_points_and_ranks_a_stored_result():

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import pandas as pd
 
+from moecarlo._errors import InputError
 from moecarlo._keys import swept_keys, with_flags_as_words
 from moecarlo._result import Result
 from moecarlo._steps import best_first
@@ -27,9 +28,11 @@ class Study:
             rows = rows[rows["phase"] == "decode"]
         targets = rows.get("min_user_speed", pd.Series(float("nan"), rows.index))
         if min_user_speed is not None:
-            # A deployment holds for the target that it was searched with, and for no other.
-            if not (targets == min_user_speed).all():
-                self.deployments = self.deployments.iloc[:0]
+            if not self.deployments.empty and not (targets == min_user_speed).all():
+                raise InputError(
+                    f"{result.path} holds deployments that were not searched for min_user_speed = {min_user_speed:g}; "
+                    "give that to deploy, or leave it out here"
+                )
             targets = pd.Series(min_user_speed, rows.index)
         self.keys = swept_keys(rows)
         self.count = len(rows)
