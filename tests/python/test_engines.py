@@ -66,6 +66,7 @@ def test_sglang_delivers_the_promise(hardware):
 @pytest.mark.release_only
 def test_sglang_delivers_the_promise_on_the_r1_dump(data):
     keys = f"--model deepseek-v3 --traffic {data}/counts/dsr1_sglang_fp4_1k1k.pt --hardware h200 --steps 200"
+    keys += " --placement refined"  # the default, but named so that fastest is not tried beside it
     promise, score = promise_and_score(f"{keys} --ep 32 --redundant-slots 32 --tokens-per-gpu 128", 3)
     assert score == approx(promise, abs=0.015) and score <= 1.08
 

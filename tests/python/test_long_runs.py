@@ -72,7 +72,7 @@ def test_finished_points_are_not_sampled_again_unless_damaged(unbroken):
 def test_a_run_whose_writes_fail_resumes_to_the_same_data(unbroken):
     size = os.path.getsize("whole.h5")
     preload = {"LD_PRELOAD": str(BUILD / "tests" / "libmoecarlo_full_disk.so")}
-    for share in [n / 20 for n in range(20)] if LONG else [0, 0.3, 0.95]:
+    for share in [n / 20 for n in range(20)] if LONG else [0, 0.6]:
         limit = int(size * share)
         full = call("run s.toml", env=os.environ | preload | {"FULL_DISK_AFTER": str(int(1.4 * limit))})
         assert full.returncode == 1 and "No space left" in full.stderr and not os.path.exists("s.h5")
