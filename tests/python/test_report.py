@@ -54,6 +54,7 @@ def visit(browser):
 
     browser.get_log("performance")
     yield open_page
+    browser.execute_script("dispatchEvent(new Event('beforeprint'))")  # draws the plots that are out of sight
     assert browser.get_log("browser") == []
     events = [json.loads(entry["message"])["message"] for entry in browser.get_log("performance")]
     asked = [event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent"]
@@ -117,6 +118,10 @@ def test_controls_hover_sorting_and_choosing(visit):
     )
     page.execute_script("Plotly.Fx.hover(PLOTS[0].node, [{curveNumber: 1, pointNumber: 0}])")
     assert "top_k: " in page.find_element("css selector", ".hovertext").text
+    page.execute_script("PLOTS.at(-1).node.scrollIntoView()")
+    page.implicitly_wait(30)
+    assert page.find_element("css selector", "#plots figure:last-child .cartesianlayer")
+    page.implicitly_wait(0)
     header = page.find_element("xpath", "//th[.='step_ms']")
     for descending in (False, True):
         page.execute_script("arguments[0].click()", header)

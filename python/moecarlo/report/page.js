@@ -1,6 +1,7 @@
 // The controls, the table, and the point that is chosen. Users' text enters the page only as textContent.
 
 const LETTER_WIDTH = 6.2; // pixels, in a plot's labels
+const UNDRAWN_HEIGHT = 420;
 
 const byId = (id) => document.getElementById(id);
 const state = {
@@ -42,6 +43,23 @@ function addFigure(parent, plot) {
   element("b", caption, `${plot.title}. `);
   caption.append(plot.caption);
   plot.node = element("div", figure);
+  plot.node.style.height = `${UNDRAWN_HEIGHT}px`;
+  const watch = (entries) => {
+    plot.isInSight = entries.at(-1).isIntersecting;
+    if (plot.isInSight) catchUp(plot);
+  };
+  new IntersectionObserver(watch, { rootMargin: "100px" }).observe(plot.node);
+}
+
+function catchUp(plot) {
+  if (plot.pending) draw(plot, plot.pending());
+  plot.pending = null;
+}
+
+// Thousands of points take a while to draw, so a plot after the first waits until it is scrolled to.
+function drawInSight(plot, make) {
+  plot.pending = make;
+  if (plot.isInSight || plot === PLOTS[0]) catchUp(plot);
 }
 
 // The legend lies below the plot, and the figure grows to hold it.
@@ -142,7 +160,7 @@ function update() {
   const letters = (PLOTS[0]?.node.clientWidth ?? 0) / LETTER_WIDTH;
   const view = { rows, colourKey: state.colourKey, chosen: state.chosen, letters };
   showStatus(view);
-  for (const plot of PLOTS) draw(plot, rows.length ? plot.make(view) : [[], { yaxis: {} }]);
+  for (const plot of PLOTS) drawInSight(plot, () => (rows.length ? plot.make(view) : [[], { yaxis: {} }]));
   showChosen(state.chosen);
   showTable(rows);
 }
@@ -151,5 +169,6 @@ byId("explore").hidden = false;
 addControls();
 for (const plot of PLOTS) addFigure(byId("plots"), plot);
 for (const plot of DETAILS) addFigure(byId("details"), plot);
+addEventListener("beforeprint", () => PLOTS.forEach(catchUp));
 makeSortable();
 update();
