@@ -118,7 +118,7 @@ Answer plan_command(const Request& request, Inputs& inputs) {
     refuse(
         "--min-user-speed needs the whole step's time: give --context under time_model = kernels, or --baseline or "
         "--rest-ms");
-  const auto phase_of = [](const Point& point) { return point.keys.row.text("phase"); };
+  const auto phase_of = [](const Point& point) { return point.spec.serving.phase; };
   if (std::ranges::any_of(points, [&](const Point& point) { return phase_of(point) != phase_of(points.front()); }))
     notes.warn("mixed_phases",
                "prefill's tokens are ranked against decode's; give one phase, or ask deploy for both");
