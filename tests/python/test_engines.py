@@ -45,8 +45,8 @@ def score_as_sglang(placement, popularity, ep, node, tokens, static=False, steps
     return peaks / means
 
 
-def promise_and_score(keys, dense):
-    placed = row(f"place {keys} --engine sglang -o p.json")
+def promise_and_score(keys, dense, place_flags=""):
+    placed = row(f"place {keys} {place_flags} --engine sglang -o p.json")
     succeeds(f"run {keys} --placement linear -o r.h5")
     flags = shlex.split(placed["engine_flags"])
     assert flags[flags.index("--ep-dispatch-algorithm") + 1] == "dynamic"
@@ -66,8 +66,8 @@ def test_sglang_delivers_the_promise(hardware):
 @pytest.mark.release_only
 def test_sglang_delivers_the_promise_on_the_r1_dump(data):
     keys = f"--model deepseek-v3 --traffic {data}/counts/dsr1_sglang_fp4_1k1k.pt --hardware h200 --steps 200"
-    keys += " --placement refined"  # the default, but named so that fastest is not tried beside it
-    promise, score = promise_and_score(f"{keys} --ep 32 --redundant-slots 32 --tokens-per-gpu 128", 3)
+    policy = "--placement refined"  # the default, but named so that fastest is not tried beside it
+    promise, score = promise_and_score(f"{keys} --ep 32 --redundant-slots 32 --tokens-per-gpu 128", 3, policy)
     assert score == approx(promise, abs=0.015) and score <= 1.08
 
 
