@@ -141,6 +141,11 @@ void check_common_factor(Traffic& traffic, bool clean, LoadedTraffic& loaded) {
     if (factor == 1) return;
     if (count > 0 && values.size() < kValuesThatProve) values.insert(count);
   }
+  // N like steps give totals that are multiples of N, whereas an engine's factor is in every step.
+  for (const int32_t count : traffic.series) {
+    factor = std::gcd(factor, int64_t{count});
+    if (factor == 1) return;
+  }
   if (factor % kSglangRounding == 0 && values.size() > 1 && traffic.counts.size() >= kCountsThatProveRounding) {
     return warn(loaded, "rounded_counts",
                 "every count is a multiple of 128, as when SGLang's stat_approx rounds counts up, which flattens "
@@ -155,9 +160,7 @@ void check_common_factor(Traffic& traffic, bool clean, LoadedTraffic& loaded) {
                             factor, kCleanAdvice));
   }
   for (double& count : traffic.counts) count /= static_cast<double>(factor);
-  if (std::ranges::all_of(traffic.series, [&](int32_t count) { return count % factor == 0; })) {
-    for (int32_t& count : traffic.series) count = static_cast<int32_t>(count / factor);
-  }
+  for (int32_t& count : traffic.series) count = static_cast<int32_t>(count / factor);
   loaded.notices.push_back(fmt::format("divided every count by {}", factor));
 }
 

@@ -91,6 +91,14 @@ def test_pollution_is_told_by_inspect_and_by_run(words, phrase):
     assert phrase in succeeds(f"run --traffic {words} --ep 1 --tokens-per-gpu 4 --steps 1").stderr
 
 
+@pytest.mark.parametrize(("steps", "factor"), [(3, 1), (128, 1), (3, 4), (32, 4)])
+def test_like_steps_are_not_taken_for_a_factor_in_the_counts(steps, factor):
+    Path("like.json").write_text(json.dumps({"logical_count": [(factor * COUNTS).tolist()] * steps}))
+    said = inspect("like.json --top-k 2")[1]
+    assert (f"multiple of {factor}," in said) if factor > 1 else ("multiple of" not in said)
+    assert inspect("like.json --top-k 2 --traffic-clean true")[0]["tokens"] == steps * len(TRACE)
+
+
 def test_clean_traffic_raises_no_alarm_and_random_tokens_do():
     trace = make_trace(tokens=4000, experts=32)
     Path("clean.npy").write_bytes(npy(counts_of(trace, 32)))
