@@ -49,7 +49,9 @@ double peak_variance(const Scenario& scenario, const Layout& layout, std::span<c
     const Eigen::ArrayXd visits = dealt_loads(*scenario.dispatch, layout, popularity, demand, stream);
     peak = ((noise.colwise() * visits.sqrt()).colwise() + visits).colwise().maxCoeff().mean();
   }
-  return (peaks - peaks.mean()).square().sum() / static_cast<double>(peaks.size() - 1);
+  // Taken from the first peak, equal peaks have a variance of exactly 0; their own mean would be rounded.
+  const Eigen::ArrayXd offsets = peaks - peaks[0];
+  return (offsets - offsets.mean()).square().sum() / static_cast<double>(peaks.size() - 1);
 }
 
 }  // namespace

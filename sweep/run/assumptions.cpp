@@ -61,7 +61,7 @@ void note_node_size(const Spec& spec, Notes& notes) {
 }
 
 void note_dispatch(const Scenario& scenario, const Imbalance& imbalance, Notes& notes) {
-  if (is_known(imbalance.deal_deviation)) {
+  if (is_known(imbalance.deal_deviation) && imbalance.deal_deviation > 0) {
     notes.note("one_deal",
                fmt::format("SGLang deals far GPUs to copies at random when it starts, and standard errors hold for "
                            "the deal drawn from seed; another changes max_over_mean by about {:.2g} "

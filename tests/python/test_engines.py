@@ -87,6 +87,13 @@ def test_the_static_deal_comes_from_the_seed_and_its_spread_is_told():
     assert "another changes max_over_mean" in succeeds(words).stderr
 
 
+def test_a_deal_that_makes_no_difference_has_no_spread_and_no_note():
+    # No expert has over two copies, so its six far GPUs always go three to each.
+    words = "run --experts 16 --top-k 2 --ep 8 --redundant-slots 8 --placement eplb --dispatch sglang_static --steps 4"
+    assert column(f"{words} --tokens-per-gpu 7,32,100", "max_over_mean_deal_sd") == [0, 0, 0]
+    assert "another changes" not in succeeds(f"{words} --tokens-per-gpu 32").stderr
+
+
 def test_no_planner_sees_the_deal():
     for seed in (1, 2):
         succeeds(f"{PLACE} --experts 16 --top-k 2 --redundant-slots 8 --gpus-per-node 1 --engine sglang "
