@@ -3,16 +3,18 @@
 # On Debian and Ubuntu, as root or with sudo, it uses their packages. Elsewhere, or with MOECARLO_SETUP=conda, it makes
 # a conda-forge environment in .env. With MOECARLO_SETUP=none it installs nothing.
 
-debian_demo="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev libhdf5-dev libhwy-dev libcli11-dev
-  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libyaml-cpp-dev libzip-dev zlib1g-dev libxxhash-dev
-  python3 python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-plotly python3-xarray"
-debian_test="$debian_demo doctest-dev libbenchmark-dev git python3-pytest python3-pytest-xdist python3-netcdf4
+debian_build="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev libhdf5-dev libhwy-dev libcli11-dev
+  libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libyaml-cpp-dev libzip-dev zlib1g-dev libxxhash-dev python3"
+debian_build_dev="$debian_build doctest-dev libbenchmark-dev python3-dev pybind11-dev"
+debian_demo="$debian_build python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-plotly
+  python3-xarray"
+debian_test="$debian_demo $debian_build_dev git python3-pytest python3-pytest-xdist python3-netcdf4
   python3-yaml python3-nbclient python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel
-  python3-scipy python3-dev pybind11-dev chromium chromium-driver python3-selenium man-db zsh"
+  python3-scipy chromium chromium-driver python3-selenium man-db zsh"
 debian_bench="$debian_demo libbenchmark-dev python3-dev pybind11-dev python3-torch time"
 conda_demo=""
-conda_test="doctest benchmark git pytest pytest-xdist netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools scipy
-  pybind11"
+conda_build_dev="doctest benchmark pybind11"
+conda_test="$conda_build_dev git pytest pytest-xdist netcdf4 pyyaml nbclient nbformat ipykernel pip setuptools scipy"
 conda_bench="benchmark pybind11 pytorch-cpu time"
 
 jobs=$(getconf _NPROCESSORS_ONLN)
@@ -74,7 +76,7 @@ tools_from_conda() {
   echo "$*" >"$folder/.packages"
 }
 
-# set_up demo|test|bench: also sets MOECARLO_PYTHON and PYTHONPATH.
+# set_up demo|build_dev|test|bench: also sets MOECARLO_PYTHON and PYTHONPATH.
 set_up() {
   local debian=debian_$1 conda=conda_$1 how=${MOECARLO_SETUP:-}
   # A build folder must stay with the libraries that it was made with.
