@@ -3,7 +3,7 @@
 #include <benchmark/benchmark.h>
 #include <hwy/targets.h>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sim/engine/engine.hpp"
 #include "sim/placement/placement.hpp"
 #include "sweep/resolve/keys.hpp"

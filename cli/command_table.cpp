@@ -1,7 +1,7 @@
 #include "cli/command_table.hpp"
 
-#include "io/presets/presets.hpp"
-#include "io/text/words.hpp"
+#include "io/config/presets/presets.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

@@ -6,9 +6,9 @@
 #include "cli/command_table.hpp"
 #include "cli/print.hpp"
 #include "cli/terminal.hpp"
-#include "io/text/files.hpp"
-#include "io/text/pipes.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/pipes.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/run/threads.hpp"
 
 namespace moecarlo {

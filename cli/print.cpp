@@ -1,8 +1,8 @@
 #include "cli/print.hpp"
 
-#include "io/text/csv.hpp"
-#include "io/text/json.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/csv.hpp"
+#include "io/formats/text/json.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

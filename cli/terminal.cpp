@@ -5,7 +5,7 @@
 #include <condition_variable>
 #include <csignal>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

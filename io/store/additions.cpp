@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "io/formats/text/words.hpp"
 #include "io/store/arrays.hpp"
 #include "io/store/point.hpp"
-#include "io/text/words.hpp"
 
 namespace moecarlo {
 namespace {

@@ -1,8 +1,8 @@
 #include "io/store/catalog.hpp"
 
+#include "io/formats/text/json.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/arrays.hpp"
-#include "io/text/json.hpp"
-#include "io/text/words.hpp"
 
 namespace moecarlo {
 namespace {

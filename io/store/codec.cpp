@@ -5,7 +5,7 @@
 #include <bit>
 #include <utility>
 
-#include "io/text/buffer.hpp"
+#include "io/formats/text/buffer.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "io/store/codec.cpp"

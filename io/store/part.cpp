@@ -4,9 +4,9 @@
 #include <sys/file.h>
 #include <sys/stat.h>
 
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/codec.hpp"
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
 #include "sim/error.hpp"
 
 namespace moecarlo {

@@ -3,8 +3,8 @@
 #include <optional>
 #include <unordered_map>
 
+#include "io/formats/text/output.hpp"
 #include "io/store/arrays.hpp"
-#include "io/text/output.hpp"
 
 namespace moecarlo {
 

@@ -1,7 +1,7 @@
 #include "io/store/point.hpp"
 
+#include "io/formats/text/json.hpp"
 #include "io/store/codec.hpp"
-#include "io/text/json.hpp"
 
 namespace moecarlo {
 namespace {
@@ -12,6 +12,23 @@ std::vector<double> numbers_from(const Json& list, size_t size) {
   for (const Json& value : list) numbers.push_back(value.is_null() ? kUnknown : value.get<double>());
   if (numbers.size() != size || size == 0) throw DamagedData("a stored list has the wrong length");
   return numbers;
+}
+
+Json keys_to_json(const Row& row) {
+  Json object = Json::object();
+  for (const Field key : all_keys()) {
+    if (row.has(key)) object[std::string(key->name)] = to_text(key->type, row[key]);
+  }
+  return object;
+}
+
+Row keys_from_json(const Json& object) {
+  Row row;
+  for (auto entry = object.begin(); entry != object.end(); ++entry) {
+    const Field key = require_key(entry.key());
+    row[key] = parse_value(key, entry.value().get<std::string>());
+  }
+  return row;
 }
 
 Json key_files_to_json(const std::map<std::string, KeyFile>& files) {

@@ -3,9 +3,9 @@
 #include <bitset>
 #include <map>
 
-#include "io/keys/toml.hpp"
-#include "io/presets/measurements.hpp"
-#include "io/text/notes.hpp"
+#include "io/config/keys/toml.hpp"
+#include "io/config/presets/measurements.hpp"
+#include "io/formats/text/notes.hpp"
 
 namespace moecarlo {
 

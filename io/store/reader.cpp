@@ -1,10 +1,10 @@
 #include "io/store/reader.hpp"
 
-#include "io/hdf5/hdf5.hpp"
+#include "io/formats/hdf5/hdf5.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/additions.hpp"
 #include "io/store/codec.hpp"
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
 
 namespace moecarlo {
 namespace {

@@ -5,10 +5,10 @@
 
 #include <numeric>
 
-#include "io/hdf5/hdf5.hpp"
+#include "io/formats/hdf5/hdf5.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/catalog.hpp"
 #include "io/store/codec.hpp"
-#include "io/text/words.hpp"
 // After hdf5.h.
 #include <hdf5_hl.h>
 

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
-#include "io/placements/placements.hpp"
-#include "io/text/words.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 #include "io/traffic/columns.hpp"
 

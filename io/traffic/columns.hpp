@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/containers/array.hpp"
+#include "io/formats/containers/array.hpp"
 
 // Finds a table's columns by the names that people give them.
 namespace moecarlo {

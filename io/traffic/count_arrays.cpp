@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 #include "io/traffic/columns.hpp"
 #include "io/traffic/slot_maps.hpp"

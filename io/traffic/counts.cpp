@@ -1,8 +1,8 @@
 #include <cmath>
 
-#include "io/keys/layer_list.hpp"
-#include "io/placements/placements.hpp"
-#include "io/text/words.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/config/keys/layer_list.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/layers.hpp"
 #include "io/traffic/pollution.hpp"
 #include "io/traffic/recording.hpp"

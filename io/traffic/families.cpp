@@ -2,8 +2,8 @@
 
 #include <charconv>
 
-#include "io/keys/table.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/table.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "io/containers/array.hpp"
+#include "io/formats/containers/array.hpp"
 
 namespace moecarlo {
 

@@ -1,6 +1,6 @@
 #include "io/traffic/folders.hpp"
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 
 namespace moecarlo {

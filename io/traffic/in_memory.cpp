@@ -1,7 +1,7 @@
 #include "io/traffic/in_memory.hpp"
 
-#include "io/keys/row.hpp"
-#include "io/text/files.hpp"
+#include "io/config/keys/row.hpp"
+#include "io/formats/text/files.hpp"
 
 namespace moecarlo {
 namespace {

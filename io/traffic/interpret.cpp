@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 
 // Decides what one file means: by what the user states, else by an engine's signature, else as a table, else by

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "io/placements/placements.hpp"
-#include "io/text/words.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 
 // What an array's last axis holds: picks, counts, or pairs of an id and a count.

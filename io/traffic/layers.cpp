@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "io/keys/layer_list.hpp"
-#include "io/keys/table.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/layer_list.hpp"
+#include "io/config/keys/table.hpp"
+#include "io/formats/text/words.hpp"
 #include "sim/stream.hpp"
 
 namespace moecarlo {

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/columns.hpp"
 #include "sim/error.hpp"
 

@@ -1,5 +1,5 @@
-#include "io/keys/layer_list.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/layer_list.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 #include "io/traffic/columns.hpp"
 

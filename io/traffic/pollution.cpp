@@ -4,7 +4,7 @@
 #include <numeric>
 #include <set>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sim/error.hpp"
 
 namespace moecarlo {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <set>
 
-#include "io/keys/table.hpp"
+#include "io/config/keys/table.hpp"
 #include "io/traffic/traffic.hpp"
 
 // The steps between a file's arrays and checked Traffic: find out what the arrays mean, collect them, finish them.

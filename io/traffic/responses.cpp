@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 
 // A server's response has a row of picks for each token of the prompt, unless it was asked not to, and then one for

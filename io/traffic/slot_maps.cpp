@@ -1,8 +1,8 @@
 #include "io/traffic/slot_maps.hpp"
 
-#include "io/keys/table.hpp"
-#include "io/placements/placements.hpp"
-#include "io/text/words.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/config/keys/table.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

@@ -1,5 +1,5 @@
-#include "io/placements/placements.hpp"
-#include "io/text/words.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/arrays.hpp"
 #include "io/traffic/slot_maps.hpp"
 #include "io/traffic/table.hpp"

@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "io/keys/layer_list.hpp"
+#include "io/config/keys/layer_list.hpp"
 #include "io/traffic/arrays.hpp"
 #include "io/traffic/columns.hpp"
 

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/layers.hpp"
 #include "io/traffic/pollution.hpp"
 #include "io/traffic/recording.hpp"

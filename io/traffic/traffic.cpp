@@ -6,10 +6,10 @@
 #include <numeric>
 #include <utility>
 
-#include "io/containers/containers.hpp"
-#include "io/keys/layer_list.hpp"
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/layer_list.hpp"
+#include "io/formats/containers/containers.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/folders.hpp"
 #include "io/traffic/layers.hpp"
 #include "io/traffic/pollution.hpp"

@@ -2,8 +2,8 @@
 
 #include <filesystem>
 
-#include "io/containers/array.hpp"
-#include "io/text/notes.hpp"
+#include "io/formats/containers/array.hpp"
+#include "io/formats/text/notes.hpp"
 #include "sim/routing/traffic.hpp"
 
 namespace moecarlo {

@@ -7,8 +7,8 @@
 #include <chrono>
 #include <thread>
 
-#include "io/text/pipes.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/pipes.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/simulator.hpp"
 #include "sweep/run/threads.hpp"
 #include "sweep/run/watch.hpp"

@@ -1,4 +1,4 @@
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
 #include "sweep/resolve/baselines.hpp"

@@ -2,9 +2,9 @@
 
 #include <variant>
 
-#include "io/keys/settings.hpp"
+#include "io/config/keys/settings.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/reader.hpp"
-#include "io/text/words.hpp"
 #include "sweep/commands/table.hpp"
 #include "sweep/run/execute.hpp"
 

@@ -1,6 +1,6 @@
 #include "sweep/commands/deployment_table.hpp"
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/point_tables.hpp"
 #include "sweep/resolve/command_lines.hpp"
 #include "sweep/resolve/keys.hpp"

@@ -1,6 +1,6 @@
 #include "analysis/statistics/traffic.hpp"
-#include "io/file_kind.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
+#include "io/traffic/file_kind.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/resolve/one_file.hpp"
 

@@ -1,5 +1,5 @@
-#include "io/presets/presets.hpp"
-#include "io/text/words.hpp"
+#include "io/config/presets/presets.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 
 namespace moecarlo {

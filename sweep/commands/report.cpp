@@ -2,8 +2,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/resolve/resolve.hpp"
 

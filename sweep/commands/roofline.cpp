@@ -1,5 +1,5 @@
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
 #include "sweep/resolve/baselines.hpp"

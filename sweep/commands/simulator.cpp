@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sim/engine/engine.hpp"
 #include "sweep/commands/point_tables.hpp"
 #include "sweep/resolve/baselines.hpp"

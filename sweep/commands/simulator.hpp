@@ -2,7 +2,7 @@
 
 #include <oneapi/tbb/task_arena.h>
 
-#include "io/keys/settings.hpp"
+#include "io/config/keys/settings.hpp"
 #include "sim/engine/step_source.hpp"
 #include "sweep/commands/table.hpp"
 #include "sweep/resolve/inputs.hpp"

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "io/keys/row.hpp"
+#include "io/config/keys/row.hpp"
 
 namespace moecarlo {
 

@@ -1,6 +1,6 @@
 #include "analysis/cost/operating_point.hpp"
 #include "analysis/statistics/uniform.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/resolve/baselines.hpp"
 #include "sweep/resolve/keys.hpp"

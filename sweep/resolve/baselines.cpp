@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"

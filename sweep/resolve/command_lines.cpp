@@ -1,7 +1,7 @@
 #include "sweep/resolve/command_lines.hpp"
 
-#include "io/placements/placements.hpp"
-#include "io/text/words.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/keys.hpp"
 
 namespace moecarlo {

@@ -1,8 +1,8 @@
 #include "sweep/resolve/gpus.hpp"
 
 #include "analysis/cost/step.hpp"
-#include "io/keys/gpu_list.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/gpu_list.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/keys/row.hpp"
+#include "io/config/keys/row.hpp"
 
 // Keys that make GPUs unequal, and those that tell a policy what work costs.
 namespace moecarlo {

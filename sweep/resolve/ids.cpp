@@ -1,6 +1,6 @@
 #include "sweep/resolve/ids.hpp"
 
-#include "io/text/files.hpp"
+#include "io/formats/text/files.hpp"
 #include "sweep/resolve/keys.hpp"
 
 namespace moecarlo {

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "analysis/statistics/traffic.hpp"
-#include "io/presets/presets.hpp"
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/config/presets/presets.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/traffic/in_memory.hpp"
 #include "sweep/resolve/model.hpp"
 

@@ -2,9 +2,9 @@
 
 #include <mutex>
 
-#include "io/placements/placements.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/formats/text/notes.hpp"
 #include "io/store/point.hpp"
-#include "io/text/notes.hpp"
 #include "io/traffic/traffic.hpp"
 
 namespace moecarlo {

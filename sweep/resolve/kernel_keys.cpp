@@ -1,7 +1,7 @@
 #include "sweep/resolve/kernel_keys.hpp"
 
-#include "io/keys/attention_list.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/attention_list.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/model.hpp"

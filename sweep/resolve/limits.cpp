@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/spec.hpp"
 
 namespace moecarlo {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/keys/row.hpp"
+#include "io/config/keys/row.hpp"
 
 // Checks that involve more than one key.
 namespace moecarlo {

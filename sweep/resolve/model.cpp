@@ -1,7 +1,7 @@
 #include "sweep/resolve/model.hpp"
 
-#include "io/keys/attention_list.hpp"
-#include "io/keys/layer_list.hpp"
+#include "io/config/keys/attention_list.hpp"
+#include "io/config/keys/layer_list.hpp"
 
 namespace moecarlo {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "analysis/cost/backbone.hpp"
-#include "io/keys/toml.hpp"
-#include "io/text/notes.hpp"
+#include "io/config/keys/toml.hpp"
+#include "io/formats/text/notes.hpp"
 
 namespace moecarlo {
 

@@ -1,7 +1,7 @@
 #include "sweep/resolve/observations.hpp"
 
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/resolve.hpp"
 

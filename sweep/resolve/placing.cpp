@@ -1,7 +1,7 @@
 #include "sweep/resolve/placing.hpp"
 
 #include "analysis/cost/step.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/keys/settings.hpp"
+#include "io/config/keys/settings.hpp"
 #include "sweep/resolve/inputs.hpp"
 #include "sweep/resolve/point.hpp"
 

@@ -3,7 +3,7 @@
 #include <numeric>
 #include <unordered_set>
 
-#include "io/text/files.hpp"
+#include "io/formats/text/files.hpp"
 #include "sweep/resolve/gpus.hpp"
 #include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/kernel_keys.hpp"

@@ -1,6 +1,6 @@
 #include "sweep/resolve/time_keys.hpp"
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/text/notes.hpp"
+#include "io/formats/text/notes.hpp"
 #include "sweep/resolve/point.hpp"
 
 namespace moecarlo {

@@ -1,6 +1,6 @@
 #include "sweep/run/deployment.hpp"
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

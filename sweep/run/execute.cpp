@@ -3,9 +3,9 @@
 #include <oneapi/tbb/parallel_pipeline.h>
 #include <oneapi/tbb/task_arena.h>
 
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/codec.hpp"
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/run/assumptions.hpp"
 #include "sweep/run/corrections.hpp"

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/ids.hpp"
 
 namespace moecarlo {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "analysis/statistics/deals.hpp"
-#include "io/text/files.hpp"
+#include "io/formats/text/files.hpp"
 #include "sim/engine/engine.hpp"
 #include "sweep/resolve/spec.hpp"
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/ids.hpp"
 
 namespace moecarlo {

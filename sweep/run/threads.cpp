@@ -9,7 +9,7 @@
 #include <optional>
 #include <thread>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 
 namespace moecarlo {
 namespace {

@@ -1,13 +1,13 @@
 // One libFuzzer target for every parser. The first byte chooses the parser and what is known of the model. Anything
 // but a result or an InputError is a fault.
-#include "io/containers/containers.hpp"
-#include "io/containers/pickle.hpp"
-#include "io/models/model_config.hpp"
-#include "io/placements/placements.hpp"
-#include "io/presets/measurements.hpp"
-#include "io/presets/presets.hpp"
+#include "io/config/engines/placements.hpp"
+#include "io/config/models/model_config.hpp"
+#include "io/config/presets/measurements.hpp"
+#include "io/config/presets/presets.hpp"
+#include "io/formats/containers/containers.hpp"
+#include "io/formats/containers/pickle.hpp"
+#include "io/formats/text/files.hpp"
 #include "io/store/codec.hpp"
-#include "io/text/files.hpp"
 #include "io/traffic/traffic.hpp"
 
 namespace moecarlo {

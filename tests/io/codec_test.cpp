@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "io/hdf5/hdf5.hpp"
+#include "io/formats/hdf5/hdf5.hpp"
 #include "sim/stream.hpp"
 #include "tests/support/statistics.hpp"
 

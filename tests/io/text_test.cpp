@@ -1,9 +1,9 @@
 #include <doctest/doctest.h>
 
-#include "io/keys/layer_list.hpp"
-#include "io/text/csv.hpp"
-#include "io/text/files.hpp"
-#include "io/text/words.hpp"
+#include "io/config/keys/layer_list.hpp"
+#include "io/formats/text/csv.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/words.hpp"
 #include "sim/error.hpp"
 #include "sim/stream.hpp"
 

@@ -13,9 +13,10 @@ pytestmark = pytest.mark.release_only
 @pytest.mark.parametrize(
     ("file", "header", "allowed"),
     [
-        ("io/a.cpp", "sim/shape.hpp", True),
+        ("io/store/a.cpp", "sim/shape.hpp", True),
+        ("io/formats/a.cpp", "io/config/b.hpp", False),
         ("sim/deep/a.hpp", "analysis/b.hpp", False),
-        ("io/a.cpp", "../cli/b.hpp", False),
+        ("io/store/a.cpp", "../cli/b.hpp", False),
         ("sweep/resolve/a.cpp", "sweep/run/b.hpp", False),
     ],
 )

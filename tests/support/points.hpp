@@ -4,7 +4,7 @@
 
 #include <fstream>
 
-#include "io/text/words.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "io/config/models/layers.hpp"
+
+namespace moecarlo {
+
+/// Sets `attention`, `drafter_attention`, `kv_format` and `kv_bytes_per_token`, each only if the config shows it.
+void read_attention(const Config& config, std::span<const LayerParts> layers, Row& row);
+
+}  // namespace moecarlo

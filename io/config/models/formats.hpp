@@ -1,0 +1,11 @@
+#pragma once
+
+#include "io/config/models/config.hpp"
+
+namespace moecarlo {
+
+/// Sets `weight_format` and `dense_format`, each only if it is one that can be priced. `beside` is the contents of
+/// hf_quant_config.json, or null.
+void read_formats(const Config& config, const Json& beside, Row& row);
+
+}  // namespace moecarlo
