@@ -44,7 +44,7 @@ std::map<std::string, KeyFile> key_files_from_json(const Json& object) {
     file.row = keys_from_json(entry->at("keys"));
     if (!entry->contains("roof_tflops")) continue;
     file.is_of_format_1 = true;
-    const auto roofs = numbers_from(entry->at("roof_tflops"), kRoofs.size());  // as format 1 kept them
+    const auto roofs = numbers_from(entry->at("roof_tflops"), kRoofKeys.size());  // as format 1 kept them
     for (size_t roof = 0; roof < roofs.size(); ++roof) file.row[kRoofKeys[roof]] = roofs[roof];
   }
   return files;

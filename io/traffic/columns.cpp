@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <functional>
 #include <cmath>
 
 #include "io/formats/text/words.hpp"

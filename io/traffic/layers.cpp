@@ -3,9 +3,10 @@
 #include <numeric>
 
 #include "io/config/keys/layer_list.hpp"
-#include "io/config/keys/table.hpp"
+#include "io/config/limits.hpp"
 #include "io/formats/text/words.hpp"
 #include "sim/stream.hpp"
+#include "sim/error.hpp"
 
 namespace moecarlo {
 namespace {

@@ -3,8 +3,9 @@
 #include <optional>
 #include <set>
 
-#include "io/config/keys/table.hpp"
+#include "io/config/limits.hpp"
 #include "io/traffic/traffic.hpp"
+#include "sim/error.hpp"
 
 // The steps between a file's arrays and checked Traffic: find out what the arrays mean, collect them, finish them.
 namespace moecarlo {

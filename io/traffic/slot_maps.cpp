@@ -1,7 +1,7 @@
 #include "io/traffic/slot_maps.hpp"
 
 #include "io/config/engines/placements.hpp"
-#include "io/config/keys/table.hpp"
+#include "io/config/limits.hpp"
 #include "io/formats/text/words.hpp"
 
 namespace moecarlo {

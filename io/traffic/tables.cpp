@@ -4,6 +4,8 @@
 #include "io/traffic/slot_maps.hpp"
 #include "io/traffic/table.hpp"
 
+#include <functional>
+
 // Tables: long or wide counts, and traces with a row for each visit or each token and layer.
 namespace moecarlo {
 namespace {

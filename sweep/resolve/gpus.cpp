@@ -1,6 +1,7 @@
 #include "sweep/resolve/gpus.hpp"
 
 #include "analysis/cost/step.hpp"
+#include "io/config/keys/choices.hpp"
 #include "io/config/keys/gpu_list.hpp"
 #include "io/formats/text/words.hpp"
 

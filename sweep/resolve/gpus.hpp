@@ -2,6 +2,8 @@
 
 #include "io/config/keys/row.hpp"
 
+#include "analysis/cost/spec.hpp"
+
 // Keys that make GPUs unequal, and those that tell a policy what work costs.
 namespace moecarlo {
 

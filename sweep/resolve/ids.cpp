@@ -1,5 +1,7 @@
 #include "sweep/resolve/ids.hpp"
 
+#include <functional>
+
 #include "io/formats/text/files.hpp"
 #include "sweep/resolve/keys.hpp"
 

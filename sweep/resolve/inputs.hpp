@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "analysis/cost/kernel_constants.hpp"
 #include "io/config/engines/placements.hpp"
 #include "io/formats/text/notes.hpp"
 #include "io/store/point.hpp"

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include "sim/engine/scenario.hpp"
 
 namespace moecarlo {
 namespace {

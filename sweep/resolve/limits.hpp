@@ -2,6 +2,8 @@
 
 #include "io/config/keys/row.hpp"
 
+#include "sim/engine/scenario.hpp"
+
 // Checks that involve more than one key.
 namespace moecarlo {
 

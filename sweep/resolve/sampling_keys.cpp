@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "io/config/keys/choices.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/keys.hpp"

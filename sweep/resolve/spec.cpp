@@ -3,6 +3,7 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "io/config/keys/choices.hpp"
 #include "sim/engine/engine.hpp"
 #include "sweep/resolve/gpus.hpp"
 #include "sweep/resolve/model.hpp"

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "io/config/engines/placements.hpp"
-#include "io/config/keys/table.hpp"
+#include "io/config/limits.hpp"
 #include "io/formats/text/words.hpp"
 
 // A placement as a plain array [layer, slot], as people's own balancers give it.

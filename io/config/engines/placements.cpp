@@ -3,7 +3,7 @@
 #include <iterator>
 #include <sstream>
 
-#include "io/config/keys/table.hpp"
+#include "io/config/limits.hpp"
 #include "io/formats/containers/containers.hpp"
 #include "io/formats/text/files.hpp"
 #include "io/formats/text/words.hpp"

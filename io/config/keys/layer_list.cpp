@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <charconv>
 
-#include "io/config/keys/table.hpp"
+#include "io/config/limits.hpp"
 #include "io/formats/text/words.hpp"
+#include "sim/error.hpp"
 
 namespace moecarlo {
 

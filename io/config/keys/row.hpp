@@ -2,9 +2,12 @@
 
 #include <cmath>
 #include <optional>
+#include <span>
 #include <string>
 
+#include "analysis/unknown.hpp"
 #include "io/config/keys/table.hpp"
+#include "sim/named.hpp"
 
 namespace moecarlo {
 
@@ -45,8 +48,8 @@ class Row {
   std::array<double, kFields.size()> values_{};
 };
 
-/// The key of each of kRoofs.
-inline constexpr std::array<Field, kRoofs.size()> kRoofKeys{"bf16_tflops", "fp8_tflops", "fp4_tflops"};
+/// The keys of a GPU's arithmetic roofs, from the slowest.
+inline constexpr std::array<Field, 3> kRoofKeys{"bf16_tflops", "fp8_tflops", "fp4_tflops"};
 
 /// Whether two values are equal, or both missing.
 inline bool same_value(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }

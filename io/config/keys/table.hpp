@@ -5,9 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "analysis/cost/spec.hpp"
-#include "sim/engine/scenario.hpp"
-#include "sim/named.hpp"
+#include "io/config/limits.hpp"
 
 // The one table of keys and results. It drives parsing, validation, help, the reference page and the summary.
 namespace moecarlo {
@@ -87,59 +85,25 @@ struct FieldInfo {
   }
 };
 
-inline constexpr int kMaxExperts = 8192;
-inline constexpr int kMaxTopK = 128;
-inline constexpr int kMaxLayers = 1024;
-inline constexpr int kMaxSlots = 16384;
-inline constexpr int kMaxGroupTokens = 1 << 24;
-inline constexpr int kMaxPoints = 200'000;
-
-/// An engine, and the dispatch rule that it uses.
-struct EngineRule {
-  std::string_view name;
-  std::string_view dispatch;
-};
-inline constexpr std::array<EngineRule, 5> kEngines{{{"sglang", "sglang_static"},
-                                                     {"vllm", "vllm"},
-                                                     {"trtllm", "round_robin"},
-                                                     {"ascend", "ascend"},
-                                                     {"deepinfer", "deepseek"}}};
-
-inline constexpr std::array<Named<Phase>, 2> kPhases{{{"decode", Phase::kDecode}, {"prefill", Phase::kPrefill}}};
-inline constexpr std::array<Named<Record>, 3> kRecords{
-    {{"maxima", Record::kMaxima}, {"gpus", Record::kGpus}, {"slots", Record::kSlots}}};
-inline constexpr std::array<Named<ExchangeMode>, 5> kExchangeModes{{{"auto", ExchangeMode::kAuto},
-                                                                    {"none", ExchangeMode::kNone},
-                                                                    {"serial", ExchangeMode::kSerial},
-                                                                    {"overlapped", ExchangeMode::kOverlapped},
-                                                                    {"fused", ExchangeMode::kFused}}};
-inline constexpr std::array<Named<Blend>, 3> kBlends{
-    {{"larger", Blend::kLarger}, {"sum", Blend::kSum}, {"hypotenuse", Blend::kHypotenuse}}};
-inline constexpr std::array<Named<TimeModel>, 2> kTimeModels{
-    {{"roofline", TimeModel::kRoofline}, {"kernels", TimeModel::kKernels}}};
-
 namespace key_table {
 
 using enum Trait;
 using Names = std::vector<std::string_view>;
-inline Names phases() { return names_of(kPhases); }
-inline Names routings() { return names_of(routing_models()); }
-inline Names placements() { return names_of(placement_policies()); }
-inline Names engines() { return names_of(kEngines); }
-inline Names dispatches() { return names_of(dispatch_rules()); }
-inline Names records() { return names_of(kRecords); }
-inline Names formats() { return names_of(kWeightFormats); }
-inline Names dense_formats() { return names_of(kDenseFormats); }
-inline Names cache_formats() { return names_of(kCacheFormats); }
-inline Names time_models() { return names_of(kTimeModels); }
-inline Names blends() { return names_of(kBlends); }
-inline Names vendors() { return {"nvidia", "amd", "other"}; }
-inline Names exchanges() { return names_of(kExchangeModes); }
-inline Names samplers() {
-  Names names = names_of(sampler_kinds());
-  names.insert(names.begin(), "auto");
-  return names;
-}
+// The words that a key may be; choices.cpp has them.
+Names phases();
+Names routings();
+Names placements();
+Names engines();
+Names dispatches();
+Names records();
+Names formats();
+Names dense_formats();
+Names cache_formats();
+Names time_models();
+Names blends();
+Names vendors();
+Names exchanges();
+Names samplers();
 
 constexpr FieldInfo result(std::string_view name, std::string_view help, Type type = Type::kReal) {
   FieldInfo info;

@@ -6,6 +6,7 @@
 #include <set>
 #include <sstream>
 
+#include "analysis/cost/kernel_constants.hpp"
 #include "io/config/keys/settings.hpp"
 #include "io/config/keys/toml_library.hpp"
 #include "io/config/presets/presets.hpp"

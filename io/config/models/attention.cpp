@@ -1,5 +1,6 @@
 #include "io/config/models/attention.hpp"
 
+#include "analysis/cost/model.hpp"
 #include "io/config/keys/attention_list.hpp"
 
 namespace moecarlo {

@@ -1,5 +1,6 @@
 #include "io/config/models/formats.hpp"
 
+#include "analysis/cost/model.hpp"
 #include "io/formats/text/words.hpp"
 
 namespace moecarlo {

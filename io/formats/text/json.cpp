@@ -4,7 +4,6 @@
 
 #include "analysis/unknown.hpp"
 #include "io/formats/text/words.hpp"
-#include "sim/error.hpp"
 
 namespace moecarlo {
 

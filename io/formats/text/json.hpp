@@ -4,6 +4,7 @@
 #include <span>
 
 #include "io/formats/text/notes.hpp"
+#include "sim/error.hpp"
 
 namespace moecarlo {
 
