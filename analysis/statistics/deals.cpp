@@ -15,7 +15,7 @@ constexpr int kLeastDeals = 6;
 constexpr int kTrialStepsPerDeal = 16;
 
 /// The visits that each GPU expects under a fresh deal.
-Eigen::ArrayXd dealt_loads(const DispatchRule& rule, const Layout& layout, std::span<const double> popularity,
+Eigen::ArrayXd dealt_loads(const DispatchRule& rule, const SlotLayout& layout, std::span<const double> popularity,
                            const Demand& demand, Stream& stream) {
   const Cluster& cluster = layout.cluster;
   Eigen::ArrayXd loads = Eigen::ArrayXd::Zero(cluster.gpus);
@@ -37,7 +37,7 @@ Eigen::ArrayXd dealt_loads(const DispatchRule& rule, const Layout& layout, std::
 
 /// The variance over deals of one layer's expected peak, in visits. Sampling noise blunts the peak, so a normal
 /// stand-in for it is added, the same for every deal.
-double peak_variance(const Scenario& scenario, const Layout& layout, std::span<const double> popularity,
+double peak_variance(const Scenario& scenario, const SlotLayout& layout, std::span<const double> popularity,
                      const Demand& demand, Stream& stream) {
   const int gpus = scenario.gpus();
   boost::random::normal_distribution<double> normal(
@@ -69,7 +69,7 @@ double deal_deviation(const Scenario& scenario, const StageSamples& samples) {
     const auto popularity = std::span(samples.popularity).subspan(layer * experts, experts);
     if (!is_placement({placement.begin(), placement.end()}, main.router.experts))
       return kUnknown;  // edited in the file
-    const Layout layout(main.cluster, main.router.experts, {placement.begin(), placement.end()});
+    const SlotLayout layout(main.cluster, main.router.experts, {placement.begin(), placement.end()});
     const Demand demand = scenario.demand(main, layer);
     variance += peak_variance(scenario, layout, popularity, demand, stream);
     for (const double share : popularity) mean_visits += share * demand.tokens() / demand.gpus;

@@ -6,7 +6,7 @@
 #include "io/config/keys/toml.hpp"
 #include "io/config/presets/measurements.hpp"
 #include "io/formats/text/notes.hpp"
-#include "sim/samplers/sampler.hpp"
+#include "sim/stream.hpp"
 
 namespace moecarlo {
 

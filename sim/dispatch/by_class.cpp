@@ -102,7 +102,7 @@ class ClassSampler::Builder {
   /// `share` of the units take part in a typical step.
   [[nodiscard]] Pass make_pass(std::vector<UnitKind> kinds, double share, const std::shared_ptr<const Tree>& tree,
                                bool any_weights) const {
-    const Layout& layout = dispatcher_->layout();
+    const SlotLayout& layout = dispatcher_->layout();
     double units = 0;
     for (const UnitKind& kind : kinds) units += kind.count;
     Labels labels{{}, std::vector<std::vector<int32_t>>(layout.experts())};

@@ -4,7 +4,7 @@
 
 namespace moecarlo {
 
-TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const Layout& layout, StreamKey deal)
+TokenDispatcher::TokenDispatcher(const DispatchRule& rule, const SlotLayout& layout, StreamKey deal)
     : rule_(&rule), layout_(&layout) {
   if (rule.by_source == nullptr) return;
   start_.resize(layout.experts());

@@ -5,18 +5,18 @@
 
 namespace moecarlo {
 
-/// Applies a rule that depends on a token's index or source GPU. It counts visits in the rows that Layout
+/// Applies a rule that depends on a token's index or source GPU. It counts visits in the rows that SlotLayout
 /// describes. A visit that has yet to draw its copy waits in its expert's own row.
 class TokenDispatcher {
  public:
   /// Keeps references to the first two. `deal` decides the choices that hold for the whole plan.
-  TokenDispatcher(const DispatchRule& rule, const Layout& layout, StreamKey deal);
+  TokenDispatcher(const DispatchRule& rule, const SlotLayout& layout, StreamKey deal);
 
   /// The row that a token's visit to an expert goes to.
   [[nodiscard]] int32_t row_for(int expert, int gpu, int token) const;
 
   [[nodiscard]] const DispatchRule& rule() const { return *rule_; }
-  [[nodiscard]] const Layout& layout() const { return *layout_; }
+  [[nodiscard]] const SlotLayout& layout() const { return *layout_; }
 
   void add(const TokenRun& run, int top_k, std::span<int32_t> visits) const;
   /// Adds one GPU's visits to each expert, under a rule by source, to the lanes from `first` on.
@@ -26,7 +26,7 @@ class TokenDispatcher {
 
  private:
   const DispatchRule* rule_;
-  const Layout* layout_;
+  const SlotLayout* layout_;
   // For a rule by source: a replicated expert e's row for GPU g is rows_[start_[e] + g].
   std::vector<int32_t> start_;
   std::vector<int32_t> rows_;

@@ -4,7 +4,7 @@
 
 namespace moecarlo {
 
-Tree tree_for_copies(const Router& router, const Layout& layout) {
+Tree tree_for_copies(const Router& router, const SlotLayout& layout) {
   const int size = router.group_size();
   // Experts that cost nothing have no slot, and tell no tokens apart.
   const auto copies_of = [&](int expert) {

@@ -10,7 +10,7 @@ namespace {
 
 class TimeSolver {
  public:
-  TimeSolver(const Layout& layout, const GpuTime& time)
+  TimeSolver(const SlotLayout& layout, const GpuTime& time)
       : layout_(&layout), time_(&time), on_gpu_(layout.cluster.gpus) {
     for (const int32_t expert : layout.replicated) {
       const auto slots = layout.copies_of(expert);
@@ -236,7 +236,7 @@ class TimeSolver {
     return gained;
   }
 
-  const Layout* layout_;
+  const SlotLayout* layout_;
   const GpuTime* time_;
   std::vector<Copy> copies_;  ///< of the experts that have several
   std::vector<Expert> experts_;
@@ -248,7 +248,7 @@ class TimeSolver {
 
 }  // namespace
 
-void split_in_least_time(const Layout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows) {
+void split_in_least_time(const SlotLayout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows) {
   split_optimally(layout, time, streams, rows);
   TimeSolver solver(layout, time);
   for (int lane = 0; lane < streams.used; ++lane) solver.solve(lane, rows);

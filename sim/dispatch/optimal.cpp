@@ -11,7 +11,7 @@ namespace {
 /// The final peak equals a bound, and is therefore the least.
 class FlowSolver {
  public:
-  explicit FlowSolver(const Layout& layout)
+  explicit FlowSolver(const SlotLayout& layout)
       : first_on_gpu_(layout.cluster.gpus + 1),
         load_(layout.cluster.gpus),
         gpu_seen_(layout.cluster.gpus),
@@ -123,7 +123,7 @@ class FlowSolver {
 
 }  // namespace
 
-void split_optimally(const Layout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
+void split_optimally(const SlotLayout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
   for (const int expert : layout.replicated) {
     const int copies = static_cast<int>(layout.copies_of(expert).size());
     for (int lane = 0; lane < streams.width; ++lane) {

@@ -124,7 +124,7 @@ void Layer::sample(const Block& block, StageSamples& samples) {
 }
 
 std::span<const int32_t> Layer::find_slots(std::span<const int64_t> steps, std::vector<Counts>& rows) {
-  const Layout& layout = plan_->layout;
+  const SlotLayout& layout = plan_->layout;
   if (std::ssize(rows) < layout.rows()) rows.resize(layout.rows());
   if (stage_->routing->source == Source::kEven) {
     const int visits = stage_->even_visits(stage_->batches[layer_]);

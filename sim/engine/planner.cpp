@@ -30,7 +30,7 @@ Planner::Planner(const Scenario& scenario, int stage, int layer, LayerTraffic& s
     : scenario_(&scenario), stage_(&scenario.stages[stage]), stage_index_(stage), layer_(layer), served_(&served) {}
 
 void Planner::restore(int64_t number, Placement placement) {
-  plan_ = {Layout(stage_->cluster, stage_->router.experts, std::move(placement)), 1, {}};
+  plan_ = {SlotLayout(stage_->cluster, stage_->router.experts, std::move(placement)), 1, {}};
   number_ = number;
 }
 
@@ -131,7 +131,7 @@ Placement Planner::place(const View& view) const {
 void Planner::make(int64_t number) {
   const Cluster& cluster = stage_->cluster;
   const View view = look(number);
-  Plan next{Layout(cluster, stage_->router.experts, place(view)), 1, {}};
+  Plan next{SlotLayout(cluster, stage_->router.experts, place(view)), 1, {}};
   if (!stage_->routing->is_forced()) next.planned_max_over_mean = next.layout.planned_max_over_mean(view.loads);
   if (plan_) {
     const PlacementPolicy& policy = *stage_->placement;
@@ -144,7 +144,7 @@ void Planner::make(int64_t number) {
                (!scenario_->dispatch->by_origin() && scenario_->gpu_time.speeds.empty())) {
       const int block = policy.by_node ? std::min(cluster.gpus, cluster.gpus_per_node) : cluster.gpus;
       next.layout =
-          Layout(cluster, stage_->router.experts, align_with(cluster, before, next.layout.placement, block));
+          SlotLayout(cluster, stage_->router.experts, align_with(cluster, before, next.layout.placement, block));
     }
     next.moves = count_moves(cluster, before, next.layout.placement);
   }

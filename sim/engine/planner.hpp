@@ -8,7 +8,7 @@ namespace moecarlo {
 
 /// A placement in force.
 struct Plan {
-  Layout layout;
+  SlotLayout layout;
   double planned_max_over_mean = 1;
   Moves moves;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/dispatch/layout.hpp"
+#include "sim/dispatch/slot_layout.hpp"
 
 namespace moecarlo {
 

@@ -98,7 +98,7 @@ Placement search_copies(const PlanInput& input, std::vector<int> copies, int rou
   constexpr double kFirstTemperature = 0.1;  // in units of max/mean; it falls in a line to 0
   const int experts = input.router.experts;
   const auto peak_of = [&](const Placement& placement) {
-    return Layout(input.cluster, experts, placement).planned_max_over_mean(input.loads);
+    return SlotLayout(input.cluster, experts, placement).planned_max_over_mean(input.loads);
   };
   Stream stream(StreamKey::of(3, Purpose::kSearch));
   Placement best = deal_in_rounds(input, copies);

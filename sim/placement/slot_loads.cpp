@@ -28,7 +28,7 @@ SlotLoads::SlotLoads(const PlanInput& input, const GpuTime& time, const Placemen
       only_copy_(popularity_.size()),
       known_(popularity_.size()) {
   for (double& popularity : popularity_) popularity *= input.share_of_picks;
-  find_forms(Layout(input.cluster, input.router.experts, typical));
+  find_forms(SlotLayout(input.cluster, input.router.experts, typical));
   for (size_t expert = 0; expert < popularity_.size(); ++expert) {
     for (size_t f = 0; f < forms_.size(); ++f) {
       whole_[expert][f] = cumulant(popularity_[expert], 1, forms_[f].tilt * forms_[f].per_visit);
@@ -80,7 +80,7 @@ double SlotLoads::effective(const Form& form, double popularity, double share, c
   return of_visits + log_mixture(idle_share, form.tilt * form.per_active_slot, 0) / form.tilt;
 }
 
-void SlotLoads::find_forms(const Layout& layout) {
+void SlotLoads::find_forms(const SlotLayout& layout) {
   // The hypotenuse is nearly the larger of its tangents at this angle, in radians, on either side of the mean GPU.
   constexpr double kTangentAngle = 0.2;
   double visits = 0;
@@ -112,7 +112,7 @@ void SlotLoads::find_forms(const Layout& layout) {
 }
 
 /// The t that gives the lowest bound if every GPU were the mean one, from a grid.
-void SlotLoads::choose_tilt(std::span<Form> forms, const Layout& layout) const {
+void SlotLoads::choose_tilt(std::span<Form> forms, const SlotLayout& layout) const {
   constexpr size_t kSlotsTried = 32;
   constexpr double kSharpest = 4000;  // t times the mean load
   constexpr double kGridRatio = 1.3;

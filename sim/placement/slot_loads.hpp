@@ -48,8 +48,8 @@ class SlotLoads {
   [[nodiscard]] Cumulant cumulant(double popularity, double share, double theta) const;
   [[nodiscard]] double effective(const Form& form, double popularity, double share, const Cumulant& cumulant) const;
   [[nodiscard]] double deal_risk(const Form& form, double variance) const;
-  void find_forms(const Layout& layout);
-  void choose_tilt(std::span<Form> forms, const Layout& layout) const;
+  void find_forms(const SlotLayout& layout);
+  void choose_tilt(std::span<Form> forms, const SlotLayout& layout) const;
 
   const PlanInput* input_;
   GpuTime time_;

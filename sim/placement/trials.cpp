@@ -12,7 +12,7 @@ namespace moecarlo {
 namespace {
 
 struct Candidate {
-  Layout layout;
+  SlotLayout layout;
   bool is_legal;
   std::optional<TokenDispatcher> dispatcher = {};
   std::optional<ClassSampler> classes = {};
@@ -44,7 +44,7 @@ class TrialSteps {
 
   void score(Candidate& candidate) {
     const DispatchRule& rule = *input_->dispatch;
-    const Layout& layout = candidate.layout;
+    const SlotLayout& layout = candidate.layout;
     if (rule.by_origin() && (rule.deals() || !candidate.dispatcher)) {
       candidate.dispatcher.emplace(rule, layout, kKey.then(1).then(steps_.front()));
       candidate.classes = ClassSampler::make(weights_, demand_, *candidate.dispatcher, false);
@@ -74,7 +74,7 @@ class TrialSteps {
     return counts_;
   }
 
-  [[nodiscard]] Reals step_times(const Layout& layout) const {
+  [[nodiscard]] Reals step_times(const SlotLayout& layout) const {
     const size_t size = layout.cluster.slots_per_gpu();
     Reals slowest{};
     Counts busiest{};
@@ -141,7 +141,7 @@ Placement best_on_trials(const PlanInput& input, const GpuTime& time, std::vecto
     const bool legal = is_legal(input, placement);
     if ((legal || !input.dispatch->forbids_twins) &&
         std::ranges::none_of(all, [&](auto& one) { return one.layout.placement == placement; }))
-      all.push_back({Layout(input.cluster, router.experts, placement), legal});
+      all.push_back({SlotLayout(input.cluster, router.experts, placement), legal});
   }
   const int least = input.dispatch->deals() ? kLeastDeals : 1;
   const int most = std::max(least, effort * std::clamp(kSlotBlocks / input.cluster.slots, 1, kMostBlocks));

@@ -17,12 +17,12 @@ constexpr std::array<std::string_view, 5> kRulesByOrigin{"deepseek", "vllm", "as
 struct Setting {
   Weights weights;
   Demand demand;
-  Layout layout;
+  SlotLayout layout;
 };
 
 /// Where a visit goes, with its probability.
 Distribution enumerate_visit(const TokenDispatcher& dispatcher, int expert, int gpu, int token) {
-  const Layout& layout = dispatcher.layout();
+  const SlotLayout& layout = dispatcher.layout();
   const auto copies = layout.copies_of(expert);
   const int32_t row = dispatcher.row_for(expert, gpu, token);
   Distribution visit;
@@ -70,7 +70,7 @@ Distribution enumerate_slots(const Setting& setting, const TokenDispatcher& disp
 /// Shows `use` the slots' visits of each step, drawn by classes or token by token.
 void draw_slots(const Setting& setting, const TokenDispatcher& dispatcher, bool by_class, int blocks,
                 const std::function<void(const Tally&)>& use) {
-  const Layout& layout = setting.layout;
+  const SlotLayout& layout = setting.layout;
   const auto classes = ClassSampler::make(setting.weights, setting.demand, dispatcher, false);
   const auto tokens = token_sampler(setting.weights, setting.demand);
   std::vector<int64_t> steps(kLanes);
@@ -134,15 +134,15 @@ Setting full_size(const Router& router, const Demand& demand) {
   const auto popularity = lognormal_popularity(router, 1.0, 5);
   const Cluster cluster{demand.gpus, router.experts + 64, 4};
   return {fit_weights(router, popularity).value(), demand,
-          Layout(cluster, router.experts, place_eplb({router, cluster, popularity, {}}))};
+          SlotLayout(cluster, router.experts, place_eplb({router, cluster, popularity, {}}))};
 }
 
 }  // namespace
 
 TEST_CASE("by classes, the joint distribution of slots' visits matches enumeration") {
-  const Layout two_and_three({3, 6, 1}, 3, {0, 1, 0, 2, 1, 0});
-  const Layout five({4, 8, 2}, 3, {0, 0, 1, 0, 0, 0, 2, 1});
-  const Layout grouped({3, 9, 1}, 6, {0, 4, 1, 4, 2, 0, 3, 4, 5});
+  const SlotLayout two_and_three({3, 6, 1}, 3, {0, 1, 0, 2, 1, 0});
+  const SlotLayout five({4, 8, 2}, 3, {0, 0, 1, 0, 0, 0, 2, 1});
+  const SlotLayout grouped({3, 9, 1}, 6, {0, 4, 1, 4, 2, 0, 3, 4, 5});
   const std::vector<Setting> settings{
       {weights_of({3, 2}, {3, 1, 0.5}), {3, {2, 2}}, two_and_three},
       {weights_of({3, 1}, {3, 1, 0.5}), {3, {4, 4}}, two_and_three},
@@ -163,7 +163,7 @@ TEST_CASE("by classes, the joint distribution of slots' visits matches enumerati
 }
 
 TEST_CASE("that test rejects classes whose weight or correlation is a little off") {
-  const Layout layout({3, 6, 1}, 3, {0, 1, 0, 2, 1, 0});
+  const SlotLayout layout({3, 6, 1}, 3, {0, 1, 0, 2, 1, 0});
   const Demand demand{3, {2, 1}, 0.4};
   const Setting truth{weights_of({3, 1}, {3, 1, 0.5}), demand, layout};
   for (const std::string_view rule : kRulesByOrigin) {

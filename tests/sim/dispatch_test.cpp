@@ -17,7 +17,7 @@ LaneStreams all_lanes(uint64_t seed) {
 }
 
 /// Tries every split of the experts from `expert` on.
-int brute_force_peak(const Layout& layout, const std::vector<int>& counts, int expert, size_t copy, int left,
+int brute_force_peak(const SlotLayout& layout, const std::vector<int>& counts, int expert, size_t copy, int left,
                      std::vector<int>& loads) {
   if (expert == layout.experts()) return std::ranges::max(loads);
   const auto slots = layout.copies_of(expert);
@@ -33,14 +33,14 @@ int brute_force_peak(const Layout& layout, const std::vector<int>& counts, int e
 }
 
 /// The slot that a visit to expert 0 reaches, or -1 if it has yet to draw one.
-int slot_reached(const DispatchRule& rule, const Layout& layout, int gpu, int token, uint64_t deal = 0) {
+int slot_reached(const DispatchRule& rule, const SlotLayout& layout, int gpu, int token, uint64_t deal = 0) {
   std::vector<int32_t> visits(layout.rows());
   TokenDispatcher(rule, layout, StreamKey{deal}).add({gpu, token, std::array{0}}, 1, visits);
   const auto slot = std::ranges::find_if(layout.slot_rows, [&](int32_t row) { return visits[row] == 1; });
   return slot == layout.slot_rows.end() ? -1 : static_cast<int>(slot - layout.slot_rows.begin());
 }
 
-int slot_reached(std::string_view rule, const Layout& layout, int gpu, int token) {
+int slot_reached(std::string_view rule, const SlotLayout& layout, int gpu, int token) {
   return slot_reached(find_named(dispatch_rules(), rule), layout, gpu, token);
 }
 
@@ -56,7 +56,7 @@ TEST_CASE("optimal equals brute force, and no rule loses a visit or beats it") {
       placement[slot] = slot < experts ? slot : stream.below(experts);
       std::swap(placement[slot], placement[stream.below(slot + 1)]);
     }
-    const Layout layout({gpus, static_cast<int>(placement.size())}, experts, placement);
+    const SlotLayout layout({gpus, static_cast<int>(placement.size())}, experts, placement);
     std::vector<Counts> rows(layout.rows());
     std::array<int, kLanes> best{};
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -89,7 +89,7 @@ TEST_CASE("optimal equals brute force, and no rule loses a visit or beats it") {
 }
 
 TEST_CASE("random splits multinomially, and round_robin evenly from a random copy") {
-  const Layout layout({3, 3}, 1, {0, 0, 0});
+  const SlotLayout layout({3, 3}, 1, {0, 0, 0});
   for (const bool random : {true, false}) {
     LaneStreams streams = all_lanes(1);
     std::vector<Counts> rows(layout.rows(), streams.filled(2));
@@ -108,7 +108,7 @@ TEST_CASE("random splits multinomially, and round_robin evenly from a random cop
 
 TEST_CASE("rules that go by a token's index or source") {
   // Expert 0 is on GPUs 1, 2 and 3 of six, two to a node.
-  const Layout layout({6, 6, 2}, 4, {1, 0, 0, 0, 2, 3});
+  const SlotLayout layout({6, 6, 2}, 4, {1, 0, 0, 0, 2, 3});
   CHECK(slot_reached("deepseek", layout, 4, 2) == 1 + (4 + 23333 * 2) % 3);
   CHECK(slot_reached("deepseek", layout, 1, 1'000'000) == 1 + (1 + int64_t{23333} * 1'000'000) % 3);
   CHECK(slot_reached("vllm", layout, 5, 0) == 1);
@@ -120,7 +120,7 @@ TEST_CASE("rules that go by a token's index or source") {
 }
 
 TEST_CASE("sglang_static's far GPUs each draw a copy under a loaded map, and are dealt evenly under its own") {
-  const Layout layout({6, 6, 2}, 4, {1, 0, 0, 0, 2, 3});
+  const SlotLayout layout({6, 6, 2}, 4, {1, 0, 0, 0, 2, 3});
   const DispatchRule& loaded = find_named(dispatch_rules(), "sglang_static");
   const std::vector<double> independent(9, 1.0 / 9);
   constexpr double kSixth = 1.0 / 6;

@@ -106,7 +106,7 @@ TEST_CASE("lanes that share their weights draw what the plain samplers do, at an
   const LaneWeights lanes = in_turn({routing.weights});
   Placement slots(288);
   for (int slot = 0; slot < 288; ++slot) slots[slot] = slot < 256 ? slot : slot % 13;
-  const Layout layout({32, 288}, 256, slots);
+  const SlotLayout layout({32, 288}, 256, slots);
   const TokenDispatcher dispatcher(find_named(dispatch_rules(), "ascend"), layout, {});
   for (const int tokens : {1, 128, 100'000}) {
     const Demand demand{32, {tokens, (tokens + 3) / 4}, 0.2};

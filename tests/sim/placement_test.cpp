@@ -18,7 +18,7 @@ PlanInput input_of(const std::vector<double>& loads, int slots, int gpus) {
 }
 
 double peak(const PlanInput& input, const Placement& placement) {
-  return Layout(input.cluster, input.router.experts, placement).planned_max_over_mean(input.loads) *
+  return SlotLayout(input.cluster, input.router.experts, placement).planned_max_over_mean(input.loads) *
          std::accumulate(input.loads.begin(), input.loads.end(), 0.0) / input.cluster.gpus;
 }
 

@@ -144,7 +144,7 @@ TEST_CASE("a plan is made from exactly the window before it") {
   const Placement second(samples.placement.begin() + 2 * kSlots, samples.placement.begin() + 4 * kSlots);
   const Placement first(samples.placement.begin(), samples.placement.begin() + 2 * kSlots);
   const auto planned = [&](const Placement& placement) {
-    return Layout(input.cluster, 12, placement).planned_max_over_mean(loads);
+    return SlotLayout(input.cluster, 12, placement).planned_max_over_mean(loads);
   };
   CHECK(planned(second) == doctest::Approx(std::min(planned(first), planned(place_eplb(input)))));
 }

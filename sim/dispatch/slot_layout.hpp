@@ -14,7 +14,7 @@ using Placement = std::vector<int32_t>;
 bool is_placement(const Placement& slots, int experts);
 
 /// A placement, indexed by expert.
-struct Layout {
+struct SlotLayout {
   Cluster cluster;
   Placement placement;
   std::vector<int32_t> first_copy;  ///< by expert, into `copies`, and then the end
@@ -24,7 +24,7 @@ struct Layout {
   /// of `copies` otherwise uses row experts + i.
   std::vector<int32_t> slot_rows;
 
-  Layout(const Cluster& on, int experts, Placement slots);
+  SlotLayout(const Cluster& on, int experts, Placement slots);
 
   [[nodiscard]] int experts() const { return static_cast<int>(first_copy.size()) - 1; }
   [[nodiscard]] std::span<const int32_t> copies_of(int expert) const {

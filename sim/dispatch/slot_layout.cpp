@@ -1,4 +1,4 @@
-#include "sim/dispatch/layout.hpp"
+#include "sim/dispatch/slot_layout.hpp"
 
 #include <numeric>
 
@@ -13,7 +13,7 @@ bool is_placement(const Placement& slots, int experts) {
   return std::find(held.begin(), held.end(), false) == held.end();
 }
 
-Layout::Layout(const Cluster& on, int experts, Placement slots)
+SlotLayout::SlotLayout(const Cluster& on, int experts, Placement slots)
     : cluster(on), placement(std::move(slots)), first_copy(experts + 1), copies(on.slots), slot_rows(on.slots) {
   for (const int32_t expert : placement) {
     if (++first_copy[expert + 1] == 2) replicated.push_back(expert);
@@ -28,7 +28,7 @@ Layout::Layout(const Cluster& on, int experts, Placement slots)
   }
 }
 
-double Layout::planned_max_over_mean(std::span<const double> loads) const {
+double SlotLayout::planned_max_over_mean(std::span<const double> loads) const {
   std::vector<double> gpu_loads(cluster.gpus);
   for (int slot = 0; slot < cluster.slots; ++slot) {
     const int expert = placement[slot];
