@@ -1,29 +1,32 @@
-"""What was written against release 0.1.0, or by it, keeps working."""
+"""What was written against a release, or by it, keeps working."""
 
 import json
 import shutil
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from harness import ROOT, contents, refused, rows, succeeds
+from harness import CASES, contents, refused, rows, succeeds
 from pytest import approx
 
 import moecarlo
 
-RELEASE = ROOT / "tests" / "data" / "release-0.1.0"
+RELEASE, SECOND_RELEASE = CASES / "release-0.1.0", CASES / "release-0.2.0"
 # These commands list things, and may list more than they did. Their rows are matched by this column.
 LISTED_BY = {"keys": "name", "presets": "name", "validate": "figure"}
 
 
 @pytest.fixture(autouse=True)
 def released_files(scratch_folder):
-    shutil.copytree(RELEASE, ".", dirs_exist_ok=True)
+    for release in (RELEASE, SECOND_RELEASE):
+        shutil.copytree(release, ".", dirs_exist_ok=True)
 
 
 def pinned_outputs():
-    for path in sorted((RELEASE / "outputs").glob("*.json")):
-        yield pytest.param(path, id=path.stem, marks=[pytest.mark.release_only] * (path.stem == "validate"))
+    for path in sorted(CASES.glob("release-*/outputs/*.json")):
+        name = f"{path.parents[1].name}-{path.stem}"
+        yield pytest.param(path, id=name, marks=[pytest.mark.release_only] * (path.stem == "validate"))
 
 
 @pytest.mark.parametrize("path", pinned_outputs())
@@ -105,3 +108,14 @@ def test_the_kernel_model_asks_for_what_an_old_result_lacks():
     refused(words, "--kernels")
     refused(f"{words} --hardware h200", "attention", "vocabulary")
     assert len(rows("analyze sweep.h5 --time-model kernels --kernels hopper")) == 3
+
+
+def test_a_stored_deployment_keeps_its_answer():
+    pinned = json.loads((SECOND_RELEASE / "outputs" / "deploy.json").read_text())["columns"]
+    succeeds("analyze deploy.h5 -o again.h5")
+    with moecarlo.open("deploy.h5") as old, moecarlo.open("again.h5") as new:
+        assert old.deployments["output_tokens_per_s_per_gpu"].tolist() == approx(pinned["output_tokens_per_s_per_gpu"])
+        for name, column in old.deployments.items():
+            assert new.deployments[name].tolist() == column.tolist(), name
+    succeeds("report deploy.h5")
+    assert "output tokens/s per GPU" in Path("deploy.html").read_text()
