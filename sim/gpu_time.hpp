@@ -4,33 +4,72 @@
 #include <cmath>
 #include <vector>
 
+#include "sim/shape.hpp"
+
 namespace moecarlo {
 
 /// How memory time and arithmetic time make one.
 enum class Blend : uint8_t { kLarger, kSum, kHypotenuse };
 
-/// What a GPU's work in a layer-step takes, in units of one visit's arithmetic: all that a policy knows of time.
-/// The default counts visits.
+/// What one GPU's routed experts take in a layer-step. Policies and prices share this formula: a policy counts in
+/// units of one row's arithmetic, and a price in milliseconds. The default counts visits.
 struct GpuTime {
+  double row = 1;           ///< the arithmetic of one row
   double active_slot = 0;   ///< reading one slot's weights
   double visit_memory = 0;  ///< moving one visit's activations
   double visit_serial = 0;  ///< of one visit, which nothing hides
-  double exchange = 0;      ///< that the layer gains for each visit to the busiest GPU
-  double padding_rows = 0;  ///< that an active slot adds, on average
+  double latency = 0;
   Blend blend = Blend::kLarger;
-  std::vector<double> speeds = {};  ///< by GPU; empty if all are 1
 
-  [[nodiscard]] double speed(int gpu) const { return speeds.empty() ? 1 : speeds[gpu]; }
-  [[nodiscard]] double at_full_speed(double visits, double active_slots) const {
-    const double compute = visits + padding_rows * active_slots;
-    const double memory = active_slot * active_slots + visit_memory * visits;
+  [[nodiscard]] bool known() const {
+    return !std::isnan(row + active_slot + visit_memory + visit_serial + latency);
+  }
+  /// Of doing it all `count` times.
+  [[nodiscard]] GpuTime times(double count) const {
+    return {count * row, count * active_slot, count * visit_memory, count * visit_serial, count * latency, blend};
+  }
+
+  /// Without the latency, at full speed. The time must be known.
+  [[nodiscard]] double work(double visits, double active_slots, double rows) const {
+    const double compute = rows * row;
+    const double memory = active_slots * active_slot + visits * visit_memory;
     const double both = blend == Blend::kLarger ? std::max(compute, memory)
                         : blend == Blend::kSum  ? compute + memory
                                                 : std::sqrt(compute * compute + memory * memory);
-    return both + visit_serial * visits;
+    return both + visits * visit_serial;
   }
-  [[nodiscard]] double of(int gpu, double visits, double active_slots) const {
-    return speeds.empty() ? at_full_speed(visits, active_slots) : at_full_speed(visits, active_slots) / speeds[gpu];
+  [[nodiscard]] double of(const GpuLoad& load, double speed = 1) const {
+    return known() ? latency + work(load.visits, load.active_slots, load.rows) / speed : NAN;
+  }
+  [[nodiscard]] bool is_compute_bound(const GpuLoad& load) const {
+    return load.rows * row > load.active_slots * active_slot + load.visits * visit_memory;
+  }
+};
+
+/// How fast each GPU of a group runs.
+struct GpuSpeeds {
+  std::vector<double> by_gpu = {};  ///< empty if all are 1
+
+  [[nodiscard]] bool all_full() const { return by_gpu.empty(); }
+  [[nodiscard]] double of(size_t gpu) const { return all_full() ? 1 : by_gpu[gpu]; }
+  [[nodiscard]] double slowest() const { return all_full() ? 1 : std::ranges::min(by_gpu); }
+  [[nodiscard]] double fastest() const { return all_full() ? 1 : std::ranges::max(by_gpu); }
+  bool operator==(const GpuSpeeds&) const = default;
+};
+
+/// All that a policy knows of time.
+struct GroupTime {
+  GpuTime gpu = {};
+  double exchange = 0;      ///< that the layer gains for each visit to the busiest GPU
+  double padding_rows = 0;  ///< that an active slot adds, on average
+  GpuSpeeds speeds = {};
+
+  [[nodiscard]] double at_full_speed(double visits, double active_slots) const {
+    return gpu.work(visits, active_slots, visits + padding_rows * active_slots);
+  }
+  [[nodiscard]] double of(int number, double visits, double active_slots) const {
+    const double time = at_full_speed(visits, active_slots);
+    return speeds.all_full() ? time : time / speeds.by_gpu[number];
   }
 };
 

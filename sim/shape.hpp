@@ -22,6 +22,21 @@ struct Router {
   bool operator==(const Router&) const = default;
 };
 
+/// A router with all its choices.
+struct Gate {
+  Router router;
+  int zero_experts = 0;  ///< further choices, which take no slot and no time
+
+  /// What tokens pick from. The experts that cost nothing come last.
+  [[nodiscard]] Router choices() const {
+    return {router.experts + zero_experts, router.top_k, router.groups, router.groups_kept};
+  }
+  /// A token's visits to slots, if it picks evenly.
+  [[nodiscard]] double visits_per_token() const {
+    return static_cast<double>(router.top_k) * router.experts / choices().experts;
+  }
+};
+
 /// The expert-parallel group.
 struct Cluster {
   int gpus = 1;

@@ -8,6 +8,12 @@ namespace {
 /// A limit of 0 is none.
 double limited(double value, double limit) { return limit > 0 ? std::min(value, limit) : value; }
 
+/// The area under limited(x, limit) from 0 to `end`: a triangle, and beyond the limit a rectangle.
+double area_up_to(double end, double limit) {
+  const double height = limited(end, limit);
+  return height * (end - height / 2);
+}
+
 }  // namespace
 
 std::vector<Projection> AttentionBlock::projections(double model_width) const {
@@ -46,12 +52,32 @@ std::vector<Projection> AttentionBlock::projections(double model_width) const {
   return all;
 }
 
-double AttentionBlock::keys(double context) const {
-  if (kind != Kind::kCompressed) return limited(limited(context, window), selected);
-  return limited(context, window) + (ratio > 0 ? limited(context / ratio, selected) : 0);
+AttentionBlock AttentionBlock::shared_by(double gpus) const {
+  AttentionBlock part = *this;
+  part.heads /= gpus;
+  part.extra /= gpus;
+  // Where there are fewer of these than GPUs, each is copied.
+  part.kv_heads = std::max(kv_heads / gpus, std::min(kv_heads, 1.0));
+  part.out_groups = std::max(out_groups / gpus, std::min(out_groups, 1.0));
+  return part;
+}
+
+double AttentionBlock::keys(double context, double tokens) const {
+  if (kind != Kind::kCompressed) return limited(limited(context, window), tokens * selected);
+  return limited(context, window) + (ratio > 0 ? limited(context / ratio, tokens * selected) : 0);
 }
 
 double AttentionBlock::scanned(double context) const { return limited(context / std::max(1.0, ratio), index_scan); }
+
+double AttentionBlock::keys_of_prompt(double tokens) const {
+  if (kind != Kind::kCompressed) return area_up_to(tokens, keys(tokens));
+  return area_up_to(tokens, window) + (ratio > 0 ? ratio * area_up_to(tokens / ratio, selected) : 0);
+}
+
+double AttentionBlock::scanned_of_prompt(double tokens) const {
+  const double tokens_to_key = std::max(1.0, ratio);
+  return tokens_to_key * area_up_to(tokens / tokens_to_key, index_scan);
+}
 
 double AttentionBlock::entry_values() const {
   if (kind == Kind::kGrouped) return kv_heads * (key_width + value_width);
@@ -62,10 +88,6 @@ double AttentionBlock::core_key_width() const { return kind == Kind::kLatent ? k
 
 double AttentionBlock::core_value_width() const {
   return kind == Kind::kLatent ? kv_rank : kind == Kind::kCompressed ? key_width : value_width;
-}
-
-double AttentionBlock::prefill_widths() const {
-  return kind == Kind::kLatent ? key_width + rope_width + value_width : core_key_width() + core_value_width();
 }
 
 }  // namespace moecarlo

@@ -50,16 +50,23 @@ struct AttentionBlock {
   bool operator==(const AttentionBlock&) const = default;
 
   [[nodiscard]] std::vector<Projection> projections(double model_width) const;
-  /// The keys that a token attends to, and those that its index scans, at a context.
-  [[nodiscard]] double keys(double context) const;
+  /// What one of `gpus` that share its heads holds. Latent and compressed caches, and indexes, stay whole.
+  [[nodiscard]] AttentionBlock shared_by(double gpus) const;
+
+  /// The keys that a token attends to at a context; or those that several read together, if each selects its own.
+  [[nodiscard]] double keys(double context, double tokens = 1) const;
+  /// The keys that a token's index scans.
   [[nodiscard]] double scanned(double context) const;
+  /// The sums of those two over a prompt, each token of which sees the ones before it.
+  [[nodiscard]] double keys_of_prompt(double tokens) const;
+  [[nodiscard]] double scanned_of_prompt(double tokens) const;
+
   /// The values that are cached for a key.
   [[nodiscard]] double entry_values() const;
-  /// The widths of a query and of an output in the core, as decode runs it.
+  /// The widths of a query and of an output in the core, when it works on the cache as that is stored. Latent
+  /// attention then has its heads' matrices absorbed into the query and the output.
   [[nodiscard]] double core_key_width() const;
   [[nodiscard]] double core_value_width() const;
-  /// The two together in prefill, which does not keep latent heads compressed.
-  [[nodiscard]] double prefill_widths() const;
   /// Of one request's recurrent state.
   [[nodiscard]] double state_values() const { return kind == Kind::kLinear ? heads * key_width * value_width : 0; }
 };

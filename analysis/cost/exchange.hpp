@@ -1,8 +1,6 @@
 #pragma once
 
-#include "analysis/cost/kernel_constants.hpp"
-#include "analysis/cost/model.hpp"
-#include "sim/engine/scenario.hpp"
+#include "analysis/cost/time_model.hpp"
 
 // Dispatch and combine: the tokens' way to their experts' GPUs and back.
 namespace moecarlo {
@@ -11,12 +9,12 @@ enum class ExchangeMode : uint8_t { kAuto, kNone, kSerial, kOverlapped, kFused }
 
 struct ExchangeOptions {
   ExchangeMode mode = ExchangeMode::kAuto;
-  bool by_kernels = false;       ///< or else by the roofline, which has constants of its own inside a domain
-  bool sends_each_pick = false;  ///< in decode, even where two picks are on one GPU
+  bool low_latency = true;       ///< the kernels that engines use for decode, and not those for prompts
+  bool sends_each_pick = false;  ///< those do, even where two picks are on one GPU
 
   /// Whether the exchange has no time of its own.
-  [[nodiscard]] bool is_hidden(const Fabric& fabric, int gpus) const {
-    if (mode == ExchangeMode::kAuto) return !by_kernels && fabric.share_beyond(gpus) == 0;
+  [[nodiscard]] bool is_hidden(const Fabric& fabric, int gpus, const TimeModel& time) const {
+    if (mode == ExchangeMode::kAuto) return time.in_domain.is_hidden && fabric.share_beyond(gpus) == 0;
     return mode == ExchangeMode::kNone || mode == ExchangeMode::kFused;
   }
 };
@@ -30,13 +28,13 @@ inline double exchanged_bytes(double hidden, const WeightFormat& format) {
 
 /// Of the equal parts that the experts are divided into, such as GPUs, those that a token's picks lie on, on
 /// average.
-inline double parts_reached(const Stage& stage, double parts) {
-  const Router choices = stage.choices();
-  const double elsewhere = choices.experts - stage.router.experts / parts;
+inline double parts_reached(const Gate& gate, double parts) {
+  const Router choices = gate.choices();
+  const double elsewhere = choices.experts - gate.router.experts / parts;
   double missed = 1;
   for (int pick = 0; pick < choices.top_k; ++pick)
     missed *= std::max(0.0, elsewhere - pick) / (choices.experts - pick);
-  return std::min(stage.visits_per_token(), parts * (1 - missed));
+  return std::min(gate.visits_per_token(), parts * (1 - missed));
 }
 
 /// The copies of a token that cross the scale-up link and the network.
@@ -44,17 +42,17 @@ struct TokenCopies {
   double link = 0;
   double network = 0;
 
-  static TokenCopies of(const Stage& stage, Phase phase, double beyond, const ExchangeOptions& options) {
-    const double gpus = parts_reached(stage, stage.cluster.gpus);
-    const double picks = stage.visits_per_token();
-    if (beyond == 0) return {phase == Phase::kDecode && options.sends_each_pick ? picks : gpus, 0};
+  static TokenCopies of(const Gate& gate, int ep, double beyond, const ExchangeOptions& options) {
+    const double gpus = parts_reached(gate, ep);
+    const double picks = gate.visits_per_token();
+    if (beyond == 0) return {options.low_latency && options.sends_each_pick ? picks : gpus, 0};
     // Low-latency kernels send every pick straight to its GPU.
-    if (phase == Phase::kDecode) return {picks * (1 - beyond), picks * beyond};
-    // Prefill's send a token once to each node, which passes it on. A group limit bounds the nodes too.
-    const Router& router = stage.router;
+    if (options.low_latency) return {picks * (1 - beyond), picks * beyond};
+    // The others send a token once to each node, which passes it on. A group limit bounds the nodes too.
+    const Router& router = gate.router;
     const double nodes = 1 / (1 - beyond);
     const double most_nodes = router.groups_kept * std::max(1.0, nodes / router.groups);
-    return {gpus, beyond * smaller(most_nodes, parts_reached(stage, nodes))};
+    return {gpus, beyond * smaller(most_nodes, parts_reached(gate, nodes))};
   }
 };
 
@@ -64,29 +62,23 @@ struct ExchangePrice {
   double ms_per_visit = 0;        ///< of the busiest GPU
   bool overlapped = false;        ///< the layer's experts hide it
   double cover_ms_per_visit = 0;  ///< other work that then hides it too, for each visit to the mean GPU
-  double sender_over_mean = 0;    ///< the fullest GPU's tokens over the mean GPU's, if they differ
+  double sender_over_mean = 1;    ///< the fullest GPU's tokens over the mean GPU's
 
-  static ExchangePrice of(const Stage& stage, Phase phase, double visit_bytes, const Fabric& fabric,
-                          const ExchangeOptions& options, const KernelConstants& constants,
-                          ServingFactors factors) {
-    // The roofline's, inside a domain: least squares on relative error over the GB200 NVL72 table of TensorRT-LLM's
-    // tech blog 18, which tests/analysis/exchange_test.cpp holds.
-    constexpr double kLatencyUs = 40.9;
-    constexpr double kLatencyUsPerDoubling = 0.91;
-    constexpr double kLinkEfficiency = 0.693;
-
-    const int gpus = stage.cluster.gpus;
-    if (gpus == 1 || options.is_hidden(fabric, gpus)) return {};
+  static ExchangePrice of(const Gate& gate, int gpus, double visit_bytes, const Fabric& fabric,
+                          const ExchangeOptions& options, const TimeModel& time) {
+    if (gpus == 1 || options.is_hidden(fabric, gpus, time)) return {};
+    const KernelConstants& constants = time.constants;
     const double beyond = fabric.share_beyond(gpus);
-    const bool own_fit = beyond == 0 && !options.by_kernels;
-    const double floor_us = own_fit ? kLatencyUs + kLatencyUsPerDoubling * std::log2(gpus)
-                                    : constants.exchange_floor + (beyond == 0 ? 0 : constants.network_floor);
-    const TokenCopies copies = TokenCopies::of(stage, phase, beyond, options);
+    const bool inside = beyond == 0;
+    const double floor_us = inside
+                                ? time.in_domain.floor_us + time.in_domain.floor_us_per_doubling * std::log2(gpus)
+                                : constants.exchange_floor + constants.network_floor;
+    const TokenCopies copies = TokenCopies::of(gate, gpus, beyond, options);
     const double link_ms =
-        copies.link * fabric.link_ms_per_byte() / (own_fit ? kLinkEfficiency : constants.link_eff);
-    const double network_ms = beyond == 0 ? 0 : copies.network * fabric.nic_ms_per_byte() / constants.nic_eff;
-    return {factors.floor * floor_us / kUsPerMs,
-            factors.work * visit_bytes / stage.visits_per_token() * larger(link_ms, network_ms),
+        copies.link * fabric.link_ms_per_byte() / (inside ? time.in_domain.link_efficiency : constants.link_eff);
+    const double network_ms = inside ? 0 : copies.network * fabric.nic_ms_per_byte() / constants.nic_eff;
+    return {time.factors.floor * floor_us / kUsPerMs,
+            time.factors.work * visit_bytes / gate.visits_per_token() * larger(link_ms, network_ms),
             options.mode == ExchangeMode::kOverlapped};
   }
 

@@ -1,51 +1,52 @@
 #pragma once
 
-#include "analysis/cost/kernel_constants.hpp"
-#include "analysis/cost/layer.hpp"
+#include "analysis/cost/shapes.hpp"
 
-// The times of single kernels, in milliseconds.
+// The bytes that kernels move, and the arithmetic that they do. The step model turns those into time.
 namespace moecarlo {
 
-/// What one GPU's pass through a layer works on.
-struct Pass {
-  double requests = 0;
-  double tokens = 0;
-  double context = 0;
-  Phase phase = Phase::kDecode;
+struct Work {
+  double bytes = 0;
+  double flops = 0;
 };
 
-class Kernels {
- public:
-  /// Keeps references to the hardware and the constants.
-  Kernels(const Hardware& hardware, const KernelConstants& constants, ServingFactors factors)
-      : hardware_(&hardware), constants_(&constants), factors_(factors) {}
+/// Multiplying tokens by a matrix reads its weights and their inputs, and writes their outputs.
+inline Work product_work(const Matrices& matrix, double tokens) {
+  const double weights = matrix.in * matrix.out;
+  return {weights * matrix.format.bytes() + kActivationBytes * tokens * (matrix.in + matrix.out),
+          kFlopsPerWeight * tokens * weights};
+}
 
-  [[nodiscard]] double gemm(const Projection& matrix, const WeightFormat& format, double tokens) const;
-  [[nodiscard]] double gemms(const Backbone& backbone, const std::vector<Projection>& matrices,
-                             double tokens) const;
-  /// One layer's, with its projections.
-  [[nodiscard]] double attention(const Backbone& backbone, const AttentionBlock& block, const Pass& pass) const;
-  /// The norms, top-k and activation that go with an attention block or an MLP.
-  [[nodiscard]] double small(const Backbone& backbone, double tokens) const;
-  [[nodiscard]] double hyper_connections(const Backbone& backbone, double tokens) const;
-  [[nodiscard]] double head(const Backbone& backbone, double tokens) const;
-
-  [[nodiscard]] LayerPrice experts(const Model& model) const;
-  /// With their exchange, in one kernel.
-  [[nodiscard]] LayerPrice fused_experts(const Model& model) const;
-
- private:
-  [[nodiscard]] double floor(double microseconds) const { return factors_.floor * microseconds / kUsPerMs; }
-  [[nodiscard]] double moving(double bytes, double efficiency = 1) const;
-  [[nodiscard]] double computing(double flops, double peak_tflops, double efficiency) const;
-  [[nodiscard]] double gemm_efficiency(int roof) const;
-  [[nodiscard]] double core(const Backbone& backbone, const AttentionBlock& block, const Pass& pass) const;
-  [[nodiscard]] double index(const Backbone& backbone, const AttentionBlock& block, const Pass& pass) const;
-  [[nodiscard]] double state(const AttentionBlock& block, const Pass& pass) const;
-
-  const Hardware* hardware_;
-  const KernelConstants* constants_;
-  ServingFactors factors_;
+/// A request's part in a step. Decode, a prompt, a chunk and a prefix hit differ only in these.
+struct RequestStep {
+  double cached = 0;      ///< its tokens that are in the cache already
+  double fresh = 0;       ///< those that the step works on
+  bool decoding = false;  ///< they are few enough for the engine's decode kernel
 };
+
+/// What attention does in one layer, apart from its projections. Each figure adds up over requests.
+struct AttentionWork {
+  double cache_bytes = 0;   ///< keys and values read, or a recurrent state read and written
+  double query_bytes = 0;   ///< queries in and outputs out, in the decode kernel
+  double decode_flops = 0;  ///< which may run in FP8
+  double prompt_flops = 0;  ///< which run in BF16
+  Work index = {};
+
+  void add(const AttentionWork& other, double count);
+};
+AttentionWork attention_work(const AttentionBlock& block, const CacheFormat& cache, const RequestStep& request);
+
+inline constexpr double kReadAndWrite = 2;
+
+/// Of a norm, a top-k or an activation, for each token.
+inline double small_kernel_bytes(const Backbone& backbone) {
+  return kReadAndWrite * kActivationBytes * backbone.width;
+}
+
+/// Of sampling a token, which works on logits in FP32.
+inline double sampling_bytes(const Backbone& backbone) {
+  constexpr double kLogitBytes = 4;
+  return kReadAndWrite * kLogitBytes * backbone.vocabulary;
+}
 
 }  // namespace moecarlo

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "analysis/cost/backbone.hpp"
-#include "sim/engine/scenario.hpp"
+#include "analysis/cost/shapes.hpp"
 
 namespace moecarlo {
 
@@ -29,26 +28,17 @@ struct Memory {
   std::optional<double> state_gb_per_request = {};
 
   /// A `context` of 0 leaves the KV cache out.
-  static Memory of(const Scenario& scenario, const Model& model, const Hardware& hardware, double context,
+  static Memory of(const Shapes& shapes, const Hardware& hardware, double requests, double context,
                    const MemoryOptions& options) {
-    const auto weight_gb = [&](const Stage& stage) {
-      return stage.layers() * stage.cluster.slots_per_gpu() * model.expert().weight_bytes / kBytesPerGb;
-    };
     Memory memory{or_unknown(hardware.hbm_gb),
                   or_unknown(options.reserved_gb),
-                  weight_gb(scenario.main()),
-                  scenario.has_drafter() ? weight_gb(scenario.stages.back()) : 0,
-                  context > 0 ? context * or_unknown(model.kv_bytes_per_token) / kBytesPerGb : 0,
-                  static_cast<double>(scenario.fullest_batch().requests)};
-    if (!model.backbone) return memory;
-    const auto routed = [](const Stage& stage) {
-      return RoutedLayers{static_cast<double>(stage.layers()), static_cast<double>(stage.router.experts)};
-    };
-    double bytes = backbone_size(model, *model.backbone, routed(scenario.main())).bytes;
-    if (scenario.has_drafter())
-      bytes += drafter_backbone_size(model, *model.backbone, routed(scenario.stages.back())).bytes;
-    memory.dense_weight_gb = bytes / kBytesPerGb;
-    memory.state_gb_per_request = state_bytes(*model.backbone, context) / kBytesPerGb;
+                  shapes.expert_bytes(0) / kBytesPerGb,
+                  shapes.stages.size() > 1 ? shapes.expert_bytes(1) / kBytesPerGb : 0,
+                  context > 0 ? context * shapes.kv_bytes_per_token / kBytesPerGb : 0,
+                  requests};
+    if (!shapes.backbone) return memory;
+    memory.dense_weight_gb = shapes.dense_size().bytes / kBytesPerGb;
+    memory.state_gb_per_request = shapes.state_bytes(context) / kBytesPerGb;
     return memory;
   }
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <span>
+
 #include "analysis/cost/attention.hpp"
 #include "analysis/cost/hardware.hpp"
+#include "sim/shape.hpp"
 
 namespace moecarlo {
 
@@ -34,6 +37,20 @@ inline double rescaled_cache(double bytes, const CacheFormat& from, const CacheF
   return bytes * to.bytes / from.bytes;
 }
 
+/// What each token of context adds to the cache for good. A window's keys are dropped again, and do not count.
+inline double cache_bytes_per_token(std::span<const AttentionBlock> blocks, const CacheFormat& cache) {
+  using enum AttentionBlock::Kind;
+  double bytes = 0;
+  for (const AttentionBlock& block : blocks) {
+    const double entry = block.entry_values() * cache.bytes;
+    if ((block.kind == kGrouped || block.kind == kLatent) && block.window == 0) bytes += block.layers * entry;
+    // A compressed layer with no compressor of its own reads an earlier layer's entries.
+    if (block.kind == kCompressed && block.compressor > 0 && block.ratio > 0)
+      bytes += block.layers * (entry + (block.index_heads > 0 ? cache.index_key_bytes : 0)) / block.ratio;
+  }
+  return bytes;
+}
+
 /// All of a model but its routed experts.
 struct Backbone {
   double width = 0;
@@ -58,12 +75,16 @@ struct Backbone {
 
 /// A multiply and an add.
 inline constexpr double kFlopsPerWeight = 2;
+/// Activations are kept in BF16, and recurrent state in FP32.
+inline constexpr double kActivationBytes = 2;
+inline constexpr double kStateValueBytes = 4;
 
 /// What one routed expert takes.
 struct Expert {
   double flops_per_visit = kUnknown;
   double weight_bytes = kUnknown;
   double visit_bytes = kUnknown;
+  double input_width = kUnknown;
 
   /// FLOPs per byte when a slot gets `tokens` visits.
   [[nodiscard]] double intensity(double tokens) const {
@@ -79,7 +100,21 @@ struct Expert {
   }
 };
 
-/// What a model's time and memory depend on, besides the shape of its routing, which the Scenario has.
+/// MoE layers of one shape.
+struct MoeLayers {
+  Gate gate;
+  int layers = 0;
+  int slots = 0;  ///< in the group, redundant ones included
+};
+
+/// Speculative decoding.
+struct Speculation {
+  int verified_tokens = 1;  ///< the most that a request brings to a step of decoding
+  double later_drafts = 0;  ///< those of a step beyond the first
+  std::optional<MoeLayers> drafter = {};
+};
+
+/// A model as it is served: all that its time and memory depend on, besides the GPUs.
 struct Model {
   std::optional<double> hidden;
   std::optional<double> expert_width;
@@ -88,11 +123,15 @@ struct Model {
   std::optional<double> visit_bytes;
   double matrices = 3;  ///< of an expert or MLP: up, down and perhaps a gate
   std::optional<Backbone> backbone = {};
+  MoeLayers moe = {};
+  int tail_layers = 0;  ///< the last of those, which see only so many tokens at the end of a prompt
+  int tail_tokens = 0;
+  Speculation speculation = {};
 
   [[nodiscard]] Expert expert() const {
     const double parameters = matrices * or_unknown(hidden) * or_unknown(expert_width);
     return {kFlopsPerWeight * parameters, parameters * (weight_format ? weight_format->bytes() : kUnknown),
-            or_unknown(visit_bytes)};
+            or_unknown(visit_bytes), or_unknown(hidden)};
   }
 };
 

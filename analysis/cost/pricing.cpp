@@ -12,10 +12,11 @@ namespace moecarlo::HWY_NAMESPACE {
 
 // Plain loops, which the compiler vectorises for each instruction set. Sums run over eight fixed strands, and
 // times, being positive, are compared as integers, so every instruction set gives the same bits.
-void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& given, StagePrices& prices) {
+void price_gpus(const StageSamples& samples, size_t gpus, const GpuTime& given, const GpuSpeeds& speeds,
+                StagePrices& prices) {
   constexpr size_t kStrands = 8;
   constexpr double kRounding = 1e-13;  // a gap this small is the sum's own error
-  const LayerPrice price = given;      // NOLINT(performance-*): a copy cannot alias the times
+  const GpuTime price = given;         // a copy cannot alias the times
   std::vector<double> buffer(round_up(static_cast<int64_t>(gpus), kStrands));
   double* HWY_RESTRICT times = buffer.data();
   for (size_t cell = 0; cell < prices.layer_ms.size(); ++cell) {
@@ -23,8 +24,8 @@ void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& give
     const int32_t* active = &samples.gpu_active_slots[cell * gpus];
     const int32_t* rows = samples.gpu_rows.empty() ? visits : &samples.gpu_rows[cell * gpus];
     int64_t longest = 0;
-    for (size_t gpu = 0; gpu < gpus; ++gpu) times[gpu] = price.work_ms(visits[gpu], active[gpu], rows[gpu]);
-    for (size_t gpu = 0; gpu < price.speeds.size(); ++gpu) times[gpu] /= price.speeds[gpu];
+    for (size_t gpu = 0; gpu < gpus; ++gpu) times[gpu] = price.work(visits[gpu], active[gpu], rows[gpu]);
+    for (size_t gpu = 0; gpu < speeds.by_gpu.size(); ++gpu) times[gpu] /= speeds.by_gpu[gpu];
     for (size_t gpu = 0; gpu < gpus; ++gpu) longest = std::max(longest, std::bit_cast<int64_t>(times[gpu]));
     std::array<double, kStrands> sums{};
     for (size_t gpu = 0; gpu < buffer.size(); gpu += kStrands) {
@@ -35,7 +36,7 @@ void price_gpus(const StageSamples& samples, size_t gpus, const LayerPrice& give
       slowest = std::min(slowest, std::bit_cast<int64_t>(times[gpu]) == longest ? gpu : INT32_MAX);
     }
     const double gap = times[slowest] - std::accumulate(sums.begin(), sums.end(), 0.0) / static_cast<double>(gpus);
-    prices.layer_ms[cell] = price.latency_ms + times[slowest];
+    prices.layer_ms[cell] = price.latency + times[slowest];
     prices.imbalance_ms[cell] = gap > kRounding * times[slowest] ? gap : 0;
     prices.slowest_gpu[cell] = slowest;
   }
@@ -49,17 +50,20 @@ namespace moecarlo {
 
 HWY_EXPORT(price_gpus);
 
-void price_layers(const StageSamples& samples, int gpus, const LayerPrice& price, StagePrices& prices) {
+void price_layers(const StageSamples& samples, int gpus, const GpuTime& price, const GpuSpeeds& speeds,
+                  StagePrices& prices) {
   const size_t cells = samples.max_visits.size();
   prices.layer_ms.assign(cells, kUnknown);
   prices.imbalance_ms.assign(cells, kUnknown);
   prices.slowest_gpu.assign(cells, -1);
   if (!price.known()) return;
   if (!samples.gpu_visits.empty()) {
-    HWY_DYNAMIC_DISPATCH(price_gpus)(samples, gpus, price, prices);
+    HWY_DYNAMIC_DISPATCH(price_gpus)(samples, gpus, price, speeds, prices);
     return;
   }
-  for (size_t cell = 0; cell < cells; ++cell) prices.layer_ms[cell] = price.ms(gpu_load(samples, cell, gpus, -1));
+  const double speed = speeds.slowest();
+  for (size_t cell = 0; cell < cells; ++cell)
+    prices.layer_ms[cell] = price.of(gpu_load(samples, cell, gpus, -1), speed);
 }
 
 GpuLoad gpu_load(const StageSamples& samples, size_t cell, int gpus, int gpu) {

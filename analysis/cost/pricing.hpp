@@ -1,7 +1,8 @@
 #pragma once
 
-#include "analysis/cost/layer.hpp"
+#include "analysis/unknown.hpp"
 #include "sim/engine/block.hpp"
+#include "sim/gpu_time.hpp"
 
 namespace moecarlo {
 
@@ -17,7 +18,8 @@ struct StagePrices {
 
 /// Prices each layer-step by its slowest GPU. Where only maxima were recorded it prices them together, as if one
 /// GPU had them all, which is an upper bound.
-void price_layers(const StageSamples& samples, int gpus, const LayerPrice& price, StagePrices& prices);
+void price_layers(const StageSamples& samples, int gpus, const GpuTime& price, const GpuSpeeds& speeds,
+                  StagePrices& prices);
 
 /// One GPU's work in a layer-step. For `gpu` -1 it is the maxima together.
 GpuLoad gpu_load(const StageSamples& samples, size_t cell, int gpus, int gpu);

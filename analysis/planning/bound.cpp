@@ -27,7 +27,8 @@ double bound_on_expert_ms(const Spec& spec, const Scenario& loaded) {
           for (int lane = 0; lane < kLanes; ++lane) touched[lane] += row[lane] > 0 ? 1 : 0;
         }
         for (size_t lane = 0; lane < lanes.size(); ++lane)
-          total_ms += least_layer_ms(prices[stage].experts, loaded.gpus(), visits[lane], touched[lane]);
+          total_ms += least_layer_ms(prices[stage].experts, spec.serving.step.speeds, loaded.gpus(), visits[lane],
+                                     touched[lane]);
       }
     }
   }
@@ -65,8 +66,9 @@ MoeTimes LeastTimes::of(const Spec& spec) const {
       const auto independent = static_cast<double>(demand.correlated() ? demand.requests() : demand.tokens());
       const double touched = (1 - (independent * log_miss).exp()).sum();
       const double visits = demand.tokens() * (1 - log_miss.exp()).sum();
-      const LayerPrice& price = prices[index].experts;
-      const double layer_ms = price.latency_ms + shared_work_ms(price, scenario.gpus(), visits, touched);
+      const GpuTime& price = prices[index].experts;
+      const double layer_ms =
+          price.latency + shared_work_ms(price, spec.serving.step.speeds, scenario.gpus(), visits, touched);
       times.expert_ms += layer_ms;
       times.exchange_ms += prices[index].exchange.ms(visits / scenario.gpus(), visits / scenario.gpus(), layer_ms);
     }

@@ -2,7 +2,7 @@
 
 #include <Eigen/Core>
 
-#include "analysis/cost/step.hpp"
+#include "analysis/points/step.hpp"
 
 namespace moecarlo {
 

@@ -68,14 +68,14 @@ CalibrationFit calibrate(std::span<const LayerTime> times) {
   return {calibration_of(best), compute_is_free, memory_is_free};
 }
 
-ServingFactors fit_serving_factors(std::span<const StepParts> steps) {
+ServingFactors fit_serving_factors(std::span<const MeasuredParts> steps) {
   // Doubling the proportion costs as much as an error of 3.5% in one step.
   constexpr double kPull = 0.05;
   constexpr int kRounds = 50;
   constexpr double kLongestMove = 0.5;
   const auto count = std::ssize(steps);
   double usual_proportion = 0;  // as a logarithm, like the unknowns
-  for (const StepParts& step : steps)
+  for (const MeasuredParts& step : steps)
     usual_proportion += std::log(step.usual.floor / step.usual.work) / static_cast<double>(count);
   Eigen::Vector2d logs(usual_proportion, 0);
   Eigen::MatrixX2d slopes(count + 1, 2);

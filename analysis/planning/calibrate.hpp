@@ -2,8 +2,7 @@
 
 #include <span>
 
-#include "analysis/cost/kernel_constants.hpp"
-#include "analysis/cost/layer.hpp"
+#include "analysis/cost/time_model.hpp"
 
 namespace moecarlo {
 
@@ -11,12 +10,12 @@ namespace moecarlo {
 struct LayerTime {
   Expert expert;
   Roof roof;
-  bool overlap = true;
+  Blend blend = Blend::kLarger;
   GpuLoad load;
   double measured_ms = 0;
 
   [[nodiscard]] double predicted_ms(const Calibration& calibration) const {
-    return LayerPrice::of(expert, roof, {calibration, overlap}).ms(load);
+    return ExpertKernel{calibration, blend}.time(expert, roof).of(load);
   }
 };
 
@@ -30,7 +29,7 @@ struct CalibrationFit {
 CalibrationFit calibrate(std::span<const LayerTime> times);
 
 /// A measured step, beside the two parts of its predicted time at factors of 1.
-struct StepParts {
+struct MeasuredParts {
   double floor_ms = 0;
   double work_ms = 0;
   double measured_ms = 0;
@@ -39,6 +38,6 @@ struct StepParts {
 
 /// Least squares on the logarithm of time. A weak pull keeps the two factors in their usual proportion where the
 /// steps cannot tell them apart, so a single step scales both alike.
-ServingFactors fit_serving_factors(std::span<const StepParts> steps);
+ServingFactors fit_serving_factors(std::span<const MeasuredParts> steps);
 
 }  // namespace moecarlo

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "analysis/cost/pricing.hpp"
-#include "analysis/cost/step.hpp"
+#include "analysis/points/step.hpp"
 #include "analysis/statistics/estimate.hpp"
 
 // Running summaries of blocks, which must be added in order.

@@ -7,7 +7,7 @@
 namespace moecarlo {
 namespace {
 
-void split_randomly(const SlotLayout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
+void split_randomly(const SlotLayout& layout, const GroupTime& /*time*/, LaneStreams& streams, Counts* rows) {
   for (const int expert : layout.replicated) {
     const std::span copies(rows + layout.first_row(expert), layout.copies_of(expert).size());
     std::ranges::fill(copies, Counts{});
@@ -15,7 +15,7 @@ void split_randomly(const SlotLayout& layout, const GpuTime& /*time*/, LaneStrea
   }
 }
 
-void split_in_turn(const SlotLayout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
+void split_in_turn(const SlotLayout& layout, const GroupTime& /*time*/, LaneStreams& streams, Counts* rows) {
   LaneArray<uint32_t> bits;
   Counts each;
   Counts extra;

@@ -22,7 +22,7 @@ enum class FarSources : uint8_t {
 struct DispatchRule {
   std::string_view name;
   /// Splits the counts in the experts' rows into the rows of their copies.
-  void (*split)(const SlotLayout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows) = nullptr;
+  void (*split)(const SlotLayout& layout, const GroupTime& time, LaneStreams& streams, Counts* rows) = nullptr;
   /// A visit goes to copy number `turn` modulo the number of copies.
   uint64_t (*turn)(int gpu, int token) = nullptr;
   /// Sets the copy number that each source GPU uses for the expert in `slots`, or kNoCopy.
@@ -51,8 +51,8 @@ std::span<const DispatchRule> dispatch_rules();
 void deal_copies(const DispatchRule& rule, int copies, Stream& stream, std::span<int32_t> copy);
 
 /// The integer split with the lowest peak GPU load.
-void split_optimally(const SlotLayout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows);
+void split_optimally(const SlotLayout& layout, const GroupTime& time, LaneStreams& streams, Counts* rows);
 /// The split with the least time that a local search finds, which is never more than that one's.
-void split_in_least_time(const SlotLayout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows);
+void split_in_least_time(const SlotLayout& layout, const GroupTime& time, LaneStreams& streams, Counts* rows);
 
 }  // namespace moecarlo

@@ -10,7 +10,7 @@ namespace {
 
 class TimeSolver {
  public:
-  TimeSolver(const SlotLayout& layout, const GpuTime& time)
+  TimeSolver(const SlotLayout& layout, const GroupTime& time)
       : layout_(&layout), time_(&time), on_gpu_(layout.cluster.gpus) {
     for (const int32_t expert : layout.replicated) {
       const auto slots = layout.copies_of(expert);
@@ -29,9 +29,9 @@ class TimeSolver {
     read(lane, rows);
     best_ = now_;
     least_ = cost();
-    if (time_->active_slot + time_->padding_rows > 0) gather();
+    if (time_->gpu.active_slot + time_->padding_rows > 0) gather();
     improve();
-    if (time_->active_slot + time_->padding_rows > 0) {
+    if (time_->gpu.active_slot + time_->padding_rows > 0) {
       give_whole();
       improve();
       for (int round = 0; round < kMostEjections && eject();) ++round;
@@ -237,7 +237,7 @@ class TimeSolver {
   }
 
   const SlotLayout* layout_;
-  const GpuTime* time_;
+  const GroupTime* time_;
   std::vector<Copy> copies_;  ///< of the experts that have several
   std::vector<Expert> experts_;
   std::vector<std::vector<int>> on_gpu_;
@@ -248,7 +248,7 @@ class TimeSolver {
 
 }  // namespace
 
-void split_in_least_time(const SlotLayout& layout, const GpuTime& time, LaneStreams& streams, Counts* rows) {
+void split_in_least_time(const SlotLayout& layout, const GroupTime& time, LaneStreams& streams, Counts* rows) {
   split_optimally(layout, time, streams, rows);
   TimeSolver solver(layout, time);
   for (int lane = 0; lane < streams.used; ++lane) solver.solve(lane, rows);

@@ -123,7 +123,7 @@ class FlowSolver {
 
 }  // namespace
 
-void split_optimally(const SlotLayout& layout, const GpuTime& /*time*/, LaneStreams& streams, Counts* rows) {
+void split_optimally(const SlotLayout& layout, const GroupTime& /*time*/, LaneStreams& streams, Counts* rows) {
   for (const int expert : layout.replicated) {
     const int copies = static_cast<int>(layout.copies_of(expert).size());
     for (int lane = 0; lane < streams.width; ++lane) {

@@ -11,16 +11,16 @@ namespace {
 StreamKey with_conditions(StreamKey key, const PlanInput& input) {
   for (int gpu = 0; gpu < input.demand.gpus; ++gpu)
     key = key.then(input.demand.batch_of(gpu).tokens).then(input.demand.batch_of(gpu).requests);
-  const GpuTime& time = input.time;
+  const GroupTime& time = input.time;
   const std::array numbers{input.demand.request_correlation,
                            input.share_of_picks,
-                           time.active_slot,
-                           time.visit_memory,
-                           time.visit_serial,
+                           time.gpu.active_slot,
+                           time.gpu.visit_memory,
+                           time.gpu.visit_serial,
                            time.exchange,
                            time.padding_rows};
-  return hashed(hashed(key, numbers), time.speeds)
-      .then(static_cast<int64_t>(time.blend))
+  return hashed(hashed(key, numbers), time.speeds.by_gpu)
+      .then(static_cast<int64_t>(time.gpu.blend))
       .then(reinterpret_cast<intptr_t>(input.dispatch));
 }
 
@@ -141,7 +141,7 @@ void Planner::make(int64_t number) {
     if (!policy.needs_steps && !policy.knows_dispatch && staying <= next.planned_max_over_mean + 1e-12) {
       next = {plan_->layout, staying, {}};
     } else if (!policy.knows_dispatch ||
-               (!scenario_->dispatch->by_origin() && scenario_->gpu_time.speeds.empty())) {
+               (!scenario_->dispatch->by_origin() && scenario_->gpu_time.speeds.all_full())) {
       const int block = policy.by_node ? std::min(cluster.gpus, cluster.gpus_per_node) : cluster.gpus;
       next.layout =
           SlotLayout(cluster, stage_->router.experts, align_with(cluster, before, next.layout.placement, block));

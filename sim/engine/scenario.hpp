@@ -14,9 +14,7 @@ namespace moecarlo {
 enum class Record : uint8_t { kMaxima, kGpus, kSlots };
 
 /// MoE layers of one shape: the main model's, or the drafter's.
-struct Stage {
-  Router router;
-  int zero_experts = 0;  ///< further choices of the router, which take no slot and no time
+struct Stage : Gate {
   Cluster cluster;
   std::vector<int32_t> layer_numbers;
   int dense_layers = 0;        ///< the others of the model, which are not sampled
@@ -30,14 +28,6 @@ struct Stage {
   std::shared_ptr<const Traffic> plan_traffic;
   std::shared_ptr<const std::vector<Placement>> given_placements;  ///< by layer
 
-  /// What tokens pick from. The experts that cost nothing come last.
-  [[nodiscard]] Router choices() const {
-    return {router.experts + zero_experts, router.top_k, router.groups, router.groups_kept};
-  }
-  /// A token's visits to slots, if it picks evenly.
-  [[nodiscard]] double visits_per_token() const {
-    return static_cast<double>(router.top_k) * router.experts / choices().experts;
-  }
   /// The mean GPU's, rounded.
   [[nodiscard]] int even_visits(const Batch& batch) const {
     return static_cast<int>(std::llround(batch.tokens * mean_over_usual * visits_per_token()));
@@ -50,7 +40,7 @@ struct Scenario {
   std::vector<Stage> stages;  ///< the main model first
   Batch whole_batch;
   std::shared_ptr<const std::vector<Batch>> unequal_whole_batches;  ///< by GPU, if they differ
-  GpuTime gpu_time;                                                 ///< for a policy or rule that minimises time
+  GroupTime gpu_time;                                               ///< for a policy or rule that minimises time
   int passes = 1;  ///< through each layer in a step: 2 under two-batch overlap, of which one is sampled
   double skew = 0;
   double request_correlation = 0;

@@ -18,7 +18,7 @@ struct PlanInput {
   Demand demand = {};
   const DispatchRule* dispatch = nullptr;
   bool hurried = false;       ///< one plan of many, so a search should be short
-  GpuTime time = {};          ///< for a policy or rule that `knows_time`
+  GroupTime time = {};        ///< for a policy or rule that `knows_time`
   double share_of_picks = 1;  ///< that go to these experts, and not to those that cost nothing
 };
 

@@ -30,7 +30,7 @@ Placement place_refined(const PlanInput& input) {
     starts.push_back(search_copies(input, copies, input.hurried ? kHurriedRoundsOnCopies : kRoundsOnCopies));
   const Placement eplb = place_eplb(input);
   if (is_legal(input, eplb)) starts.push_back(eplb);
-  const GpuTime visits;
+  const GroupTime visits;
   SlotLoads loads(input, visits, starts.front());
   std::vector<Placement> candidates{anneal(input, loads, starts, usual_moves(input), false).placement, eplb};
   // Other starts are EPLB's but for their packing, unless the numbers of copies were searched.

@@ -16,7 +16,7 @@ double log_mixture(double p, double a, double b) {
 
 }  // namespace
 
-SlotLoads::SlotLoads(const PlanInput& input, const GpuTime& time, const Placement& typical)
+SlotLoads::SlotLoads(const PlanInput& input, const GroupTime& time, const Placement& typical)
     : input_(&input),
       time_(time),
       tokens_(std::max(1, input.demand.tokens())),
@@ -59,7 +59,7 @@ SlotLoads::Cumulant SlotLoads::cumulant(double popularity, double share, double 
     return requests *
            log_mixture(correlation_, apart, log_mixture(popularity, 0, size * log_mixture(chance, 0, tilt)));
   };
-  Cumulant found{at(theta), time_.active_slot + time_.padding_rows > 0 ? at(kNever) : kNever};
+  Cumulant found{at(theta), time_.gpu.active_slot + time_.padding_rows > 0 ? at(kNever) : kNever};
   // Split evenly, a copy is active no more often than it expects a visit.
   if (const double visits = tokens_ * popularity * share; rule.evens_out && visits < 1)
     found.idle = std::max(found.idle, std::log1p(-visits));
@@ -73,7 +73,7 @@ double SlotLoads::effective(const Form& form, double popularity, double share, c
     // The solver wakes as few copies as the visits need, and those where there is room, so they add no noise.
     const double mean_gpu_visits = tokens_ * input_->router.top_k / input_->cluster.gpus;
     const double pieces =
-        std::clamp(tokens_ * popularity / std::max(mean_gpu_visits, time_.active_slot), 1.0, 1 / share);
+        std::clamp(tokens_ * popularity / std::max(mean_gpu_visits, time_.gpu.active_slot), 1.0, 1 / share);
     return of_visits + form.per_active_slot * -std::expm1(-tokens_ * popularity) * share * pieces;
   }
   const double idle_share = std::exp(std::min(0.0, cumulant.idle - cumulant.tilted));
@@ -91,18 +91,18 @@ void SlotLoads::find_forms(const SlotLayout& layout) {
     active -= std::expm1(-expected) / layout.cluster.gpus;
   }
   const auto add = [&](double compute, double memory) {
-    forms_.push_back({compute + memory * time_.visit_memory + time_.visit_serial,
-                      compute * time_.padding_rows + memory * time_.active_slot});
+    forms_.push_back({compute + memory * time_.gpu.visit_memory + time_.gpu.visit_serial,
+                      compute * time_.padding_rows + memory * time_.gpu.active_slot});
   };
-  if (time_.blend == Blend::kHypotenuse) {
-    const double angle =
-        std::atan2(time_.active_slot * active + time_.visit_memory * visits, visits + time_.padding_rows * active);
+  if (time_.gpu.blend == Blend::kHypotenuse) {
+    const double angle = std::atan2(time_.gpu.active_slot * active + time_.gpu.visit_memory * visits,
+                                    visits + time_.padding_rows * active);
     for (const double tangent :
          {std::max(0.0, angle - kTangentAngle), std::min(std::numbers::pi / 2, angle + kTangentAngle)})
       add(std::cos(tangent), std::sin(tangent));
   } else {
-    add(1, time_.blend == Blend::kSum ? 1 : 0);
-    if (time_.blend == Blend::kLarger && time_.active_slot > 0) add(0, 1);
+    add(1, time_.gpu.blend == Blend::kSum ? 1 : 0);
+    if (time_.gpu.blend == Blend::kLarger && time_.gpu.active_slot > 0) add(0, 1);
   }
   for (Form& form : forms_) form.unit = time_.at_full_speed(visits, active);
   choose_tilt(forms_, layout);

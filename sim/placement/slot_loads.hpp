@@ -29,12 +29,12 @@ class SlotLoads {
   };
 
   /// Keeps a reference to `input`. The tilts are chosen for the numbers of copies in `typical`.
-  SlotLoads(const PlanInput& input, const GpuTime& time, const Placement& typical);
+  SlotLoads(const PlanInput& input, const GroupTime& time, const Placement& typical);
 
   [[nodiscard]] std::span<const Form> forms() const { return forms_; }
   /// What a GPU's loads in a form are multiplied by.
   [[nodiscard]] double slowness(int form, int gpu) const {
-    return forms_[form].of_exchange ? 1 : 1 / time_.speed(gpu);
+    return forms_[form].of_exchange ? 1 : 1 / time_.speeds.of(gpu);
   }
   /// For each of an expert's slots, which ascend. It stays valid until the next call.
   std::span<const FormLoads> of(int expert, std::span<const int32_t> slots);
@@ -52,7 +52,7 @@ class SlotLoads {
   void choose_tilt(std::span<Form> forms, const SlotLayout& layout) const;
 
   const PlanInput* input_;
-  GpuTime time_;
+  GroupTime time_;
   double tokens_;
   double request_size_;
   double correlation_;

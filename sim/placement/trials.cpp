@@ -34,7 +34,7 @@ Demand trial_demand(const PlanInput& input) {
 /// The group limit is left out too: it hardly changes a ranking, and a window's loads need not obey it.
 class TrialSteps {
  public:
-  TrialSteps(const PlanInput& input, const GpuTime& time, Weights weights)
+  TrialSteps(const PlanInput& input, const GroupTime& time, Weights weights)
       : input_(&input), time_(&time), demand_(trial_demand(input)), weights_(std::move(weights)) {}
 
   void start_block(int block) {
@@ -92,7 +92,7 @@ class TrialSteps {
   }
 
   const PlanInput* input_;
-  const GpuTime* time_;
+  const GroupTime* time_;
   Demand demand_;
   Weights weights_;
   std::optional<CountSampler> sampler_;
@@ -124,7 +124,7 @@ const Candidate& leader_of(const std::vector<Candidate>& all) {
 
 }  // namespace
 
-Placement best_on_trials(const PlanInput& input, const GpuTime& time, std::vector<Placement> candidates,
+Placement best_on_trials(const PlanInput& input, const GroupTime& time, std::vector<Placement> candidates,
                          int effort) {
   // A small shape is cheap to try and noisy, so it gets more blocks of steps.
   constexpr int kSlotBlocks = 1024;

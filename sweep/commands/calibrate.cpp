@@ -10,9 +10,8 @@ namespace {
 
 LayerTime layer_time_of(const Observation& observation) {
   const Spec& spec = observation.point.spec;
-  return {spec.model.expert(), spec.hardware.roof(), spec.serving.layer.overlap,
-          mean_load(spec.scenario, spec.scenario.main(), spec.scenario.first_layer_batch()),
-          observation.measured_ms};
+  return {spec.model.expert(), spec.hardware.roof(), spec.serving.time.experts.blend,
+          first_layer_load(spec.scenario), observation.measured_ms};
 }
 
 /// A comment on the rows that were fitted, or on those held out.
@@ -78,7 +77,8 @@ std::vector<double> steps_under(std::span<const Observation> observations, std::
                                 const Request& request, Inputs& inputs) {
   SweepPoints sweep;
   for (const Observation& one : observations) {
-    for (const ServingFactors& trial : factors) sweep.points.emplace_back(one.point).spec.serving.factors = trial;
+    for (const ServingFactors& trial : factors)
+      sweep.points.emplace_back(one.point).spec.serving.time.factors = trial;
   }
   execute(sweep, inputs, request.sampling());
   note_assumptions(sweep.points, inputs.notes());
@@ -100,12 +100,12 @@ Fit fit_steps(std::span<const Observation> observations, const Request& request,
   for (int round = 0; round < kRounds; ++round) {
     const auto ms = steps_under(
         observations, std::array{factors, ServingFactors{factors.floor + kNudge, factors.work}}, request, inputs);
-    std::vector<StepParts> steps;
+    std::vector<MeasuredParts> steps;
     for (size_t row = 0; row < observations.size(); ++row) {
       const Observation& one = observations[row];
       const double floor_ms = (ms[2 * row + 1] - ms[2 * row]) / kNudge;
       const double work_ms = (ms[2 * row] - factors.floor * floor_ms) / factors.work;
-      if (one.fitted) steps.push_back({floor_ms, work_ms, one.measured_ms, one.point.spec.serving.factors});
+      if (one.fitted) steps.push_back({floor_ms, work_ms, one.measured_ms, one.point.spec.serving.time.factors});
     }
     factors = fit_serving_factors(steps);
   }

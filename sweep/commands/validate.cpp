@@ -1,4 +1,4 @@
-#include "analysis/cost/operating_point.hpp"
+#include "analysis/points/operating_point.hpp"
 #include "analysis/statistics/uniform.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"

@@ -1,6 +1,6 @@
 #include "sweep/resolve/gpus.hpp"
 
-#include "analysis/cost/step.hpp"
+#include "analysis/points/step.hpp"
 #include "io/config/keys/choices.hpp"
 #include "io/config/keys/gpu_list.hpp"
 #include "io/formats/text/words.hpp"
@@ -51,20 +51,20 @@ void add_unequal_batches(const Row& row, Scenario& scenario) {
   scenario.unequal_whole_batches = std::make_shared<std::vector<Batch>>(std::move(whole));
 }
 
-std::vector<double> speeds_of(const Row& row, Field key) {
+GpuSpeeds speeds_of(const Row& row, Field key) {
   constexpr double kSlowest = 0.01;
   constexpr double kFastest = 100;
-  return parse_gpu_list(row, key, {1, kSlowest, kFastest, false});
+  return {parse_gpu_list(row, key, {1, kSlowest, kFastest, false})};
 }
 
-GpuTime gpu_time_of(const Row& row) {
+GroupTime gpu_time_of(const Row& row) {
   if (!row.has("slot_cost")) return {};
-  return {row["slot_cost"],
-          row.find("visit_memory_cost").value_or(0),
-          row.find("visit_serial_cost").value_or(0),
-          row.find("visit_exchange_cost").value_or(0),
-          (row["row_padding"] - 1) / 2,
-          row.has("cost_blend") ? find_named(kBlends, row.text("cost_blend")).value : Blend::kLarger,
+  const GpuTime gpu{
+      .active_slot = row["slot_cost"],
+      .visit_memory = row.find("visit_memory_cost").value_or(0),
+      .visit_serial = row.find("visit_serial_cost").value_or(0),
+      .blend = row.has("cost_blend") ? find_named(kBlends, row.text("cost_blend")).value : Blend::kLarger};
+  return {gpu, row.find("visit_exchange_cost").value_or(0), (row["row_padding"] - 1) / 2,
           speeds_of(row, "planned_speeds")};
 }
 
@@ -77,12 +77,12 @@ void fill_gpu_time(Row& row, const Spec& spec) {
   }
   // Few digits, so that a point's id does not rest on the last bits of a price.
   const auto rounded = [](double value) { return parse_number(fmt::format("{:.4g}", value)).value_or(0); };
-  const GpuTime time = relative_price(spec);
-  row.fill("slot_cost", rounded(time.active_slot));
-  row.fill("visit_memory_cost", rounded(time.visit_memory));
-  row.fill("visit_serial_cost", rounded(time.visit_serial));
+  const GroupTime time = relative_price(spec);
+  row.fill("slot_cost", rounded(time.gpu.active_slot));
+  row.fill("visit_memory_cost", rounded(time.gpu.visit_memory));
+  row.fill("visit_serial_cost", rounded(time.gpu.visit_serial));
   row.fill("visit_exchange_cost", rounded(time.exchange));
-  row.fill("cost_blend", intern(std::ranges::find(kBlends, time.blend, &Named<Blend>::value)->name));
+  row.fill("cost_blend", intern(std::ranges::find(kBlends, time.gpu.blend, &Named<Blend>::value)->name));
 }
 
 }  // namespace moecarlo

@@ -2,7 +2,7 @@
 
 #include "io/config/keys/row.hpp"
 
-#include "analysis/cost/spec.hpp"
+#include "analysis/points/spec.hpp"
 
 // Keys that make GPUs unequal, and those that tell a policy what work costs.
 namespace moecarlo {
@@ -12,9 +12,8 @@ std::vector<Batch> batches_by_layer(const Row& row, const Batch& whole);
 /// Gives the scenario and its main stage the batches of `gpu_requests`.
 void add_unequal_batches(const Row& row, Scenario& scenario);
 
-/// Empty if all are 1.
-std::vector<double> speeds_of(const Row& row, Field key);
-GpuTime gpu_time_of(const Row& row);
+GpuSpeeds speeds_of(const Row& row, Field key);
+GroupTime gpu_time_of(const Row& row);
 /// Fills the keys that gpu_time_of reads, from the price of a layer.
 void fill_gpu_time(Row& row, const Spec& spec);
 

@@ -47,7 +47,11 @@ void complete_backbone(Row& row) {
 
 WeightSize size_of_model(Row keys) {
   complete_backbone(keys);
-  return model_size(model_of(keys), {keys["layers"], keys["experts"]});
+  if (!keys.has("layers") || !keys.has("experts")) return {kUnknown, kUnknown};
+  Model model = model_of(keys);
+  model.moe.gate = {{keys.whole("experts")}, static_cast<int>(keys.find("zero_experts").value_or(0))};
+  model.moe.layers = keys.whole("layers");
+  return model_size(model);
 }
 
 std::optional<Note> compare_with_checkpoint(const KeyFile& model) {

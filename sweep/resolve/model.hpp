@@ -1,12 +1,13 @@
 #pragma once
 
-#include "analysis/cost/backbone.hpp"
+#include "analysis/cost/shapes.hpp"
 #include "io/config/keys/toml.hpp"
 #include "io/formats/text/notes.hpp"
 
 namespace moecarlo {
 
-/// It has a backbone only if the row has every key of one.
+/// The model's sizes, without its MoE layers, which the scenario gives. It has a backbone only if the row has every
+/// key of one.
 Model model_of(const Row& row);
 /// Fills the backbone's keys that follow from others.
 void complete_backbone(Row& row);

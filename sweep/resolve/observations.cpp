@@ -33,7 +33,8 @@ Observation observe(const Measurement& measurement, const Settings& flags, Input
   if (const std::string missing = missing_sizes(observation.point.keys); !missing.empty())
     refuse("calibrate needs the experts' size: give --model, or else {}", missing);
   if (!whole_step) {
-    if (spec.uses_kernels()) refuse("layer_ms calibrates time_model = roofline; give step_ms to calibrate kernels");
+    if (spec.serving.time.prices_backbone)
+      refuse("layer_ms calibrates time_model = roofline; give step_ms to calibrate kernels");
     observation.measured_ms = measurement.values[kLayerMs];
     return observation;
   }

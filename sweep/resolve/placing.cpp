@@ -1,6 +1,6 @@
 #include "sweep/resolve/placing.hpp"
 
-#include "analysis/cost/step.hpp"
+#include "analysis/points/step.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/resolve.hpp"

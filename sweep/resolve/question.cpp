@@ -103,7 +103,7 @@ class ShapeFinder {
   void describe(const Point& point, Shape& shape) const {
     const Spec& spec = point.spec;
     const Stage& main = spec.scenario.main();
-    const Memory memory = Memory::of(spec.scenario, spec.model, spec.hardware, context_, spec.serving.memory);
+    const Memory memory = spec.memory_at(context_);
     if (!spec.hardware.hbm_gb) refuse("deploy needs hbm_gb, which the hardware lacks; give --hbm-gb");
     if (!memory.fits()) refuse("deploy needs kv_bytes_per_token to tell what fits; give --kv-bytes-per-token");
     if (!is_known(price_step(spec, times_at_mean_load(spec)).moe_ms))

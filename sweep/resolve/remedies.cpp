@@ -66,7 +66,7 @@ std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
   if (scenario.unequal_whole_batches)
     changes.push_back(fmt::format("gpu_requests=none requests_per_gpu={}",
                                   divide_up(scenario.whole_demand().requests(), scenario.gpus())));
-  if (!point.spec.serving.gpu_speeds.empty()) changes.emplace_back("gpu_speeds=none");
+  if (!point.spec.serving.step.speeds.all_full()) changes.emplace_back("gpu_speeds=none");
   // Without times, a narrower group always looks better balanced.
   if (has_times(point.spec) && !point.spec.has_unequal_gpus()) {
     if (scenario.gpus() % 2 == 0) changes.push_back(fmt::format("ep={}", scenario.gpus() / 2));
@@ -82,7 +82,7 @@ std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
       if (!plans_on_own_traffic) keys.overlay(parse_keys(words));
       Point changed = resolve(keys, inputs);
       const bool same = changed.keys.samples_id == point.keys.samples_id &&
-                        changed.spec.serving.gpu_speeds == point.spec.serving.gpu_speeds;
+                        changed.spec.serving.step.speeds == point.spec.serving.step.speeds;
       const bool outgrows = has_times(point.spec) && point.spec.memory().fits().value_or(true) &&
                             !changed.spec.memory().fits().value_or(true);
       const bool is_ideal =

@@ -36,7 +36,25 @@ Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
   return stage;
 }
 
-/// A prompt attends to itself. In decode, a context that nobody gave is not known.
+/// The model's sizes, with the layers that the scenario runs.
+Model served_model(const Row& row, const Scenario& scenario) {
+  const auto layers_of = [](const Stage& stage) { return MoeLayers{stage, stage.layers(), stage.cluster.slots}; };
+  Model model = model_of(row);
+  if (row.text("time_model") != "kernels") model.backbone.reset();
+  model.moe = layers_of(scenario.main());
+  if (row.text("phase") == "prefill") {
+    model.tail_layers = model.moe.layers - row.whole("prefill_layers");
+    model.tail_tokens = row.whole("prefill_tail_tokens");
+    return model;
+  }
+  model.speculation.verified_tokens =
+      static_cast<int>(divide_up(scenario.batch().tokens, scenario.batch().requests));
+  model.speculation.later_drafts = std::max(0.0, row["tokens_per_request"] - 2);
+  if (scenario.has_drafter()) model.speculation.drafter = layers_of(scenario.stages.back());
+  return model;
+}
+
+/// A prompt attends at least to itself. In decode, a context that nobody gave is not known.
 std::optional<double> attended_context(const PointRow& point) {
   const Row& row = point.row;
   if (row.text("phase") == "prefill")
@@ -44,30 +62,35 @@ std::optional<double> attended_context(const PointRow& point) {
   return row["context"] > 0 || point.was_given("context") ? row.find("context") : std::nullopt;
 }
 
-Serving serving_of(const PointRow& point, Inputs& inputs) {
+TimeModel time_model_of(const Row& row, const Spec& spec, Inputs& inputs) {
+  if (row.text("time_model") == "roofline") {
+    return TimeModel::roofline(inputs.constants(""),
+                               {row["compute_efficiency"], row["memory_efficiency"], row["layer_latency_us"]},
+                               row.flag("overlap"));
+  }
+  return TimeModel::kernels(inputs.constants(row.text("kernels")), {row["floor_factor"], row["work_factor"]},
+                            spec.hardware.nearest_roof(spec.model.weight_format.value_or(kBf16).roof),
+                            row.text("exchange") == "fused");
+}
+
+/// The spec has its other parts.
+Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
   const Row& row = point.row;
   Serving serving;
   serving.phase = find_named(kPhases, row.text("phase")).value;
   serving.tokens_per_request = row["tokens_per_request"];
   serving.draft_acceptance = row["draft_acceptance"];
   serving.context = row["context"];
+  serving.attended_context = attended_context(point);
   serving.min_user_speed = row.find("min_user_speed");
-  serving.layer.calibration = {row["compute_efficiency"], row["memory_efficiency"], row["layer_latency_us"]};
-  serving.layer.overlap = row.flag("overlap");
-  serving.exchange.mode = find_named(kExchangeModes, row.text("exchange")).value;
-  serving.gpu_speeds = speeds_of(row, "gpu_speeds");
+  serving.time = time_model_of(row, spec, inputs);
+  const ExchangeOptions exchange{.mode = find_named(kExchangeModes, row.text("exchange")).value,
+                                 .low_latency = serving.phase == Phase::kDecode,
+                                 .sends_each_pick = serving.time.prices_backbone && row.flag("sends_each_pick")};
+  serving.step = {exchange, spec.scenario.passes, spec.scenario.row_padding, speeds_of(row, "gpu_speeds")};
   serving.rebalancing.stall_ms = row["rebalance_ms"];
   serving.memory.reserved_gb = row.find("reserved_gb");
-  serving.time_model = find_named(kTimeModels, row.text("time_model")).value;
-  const bool by_kernels = serving.time_model == TimeModel::kKernels;
-  serving.constants = inputs.constants(by_kernels ? row.text("kernels") : "");
-  if (by_kernels) {
-    serving.attended_context = attended_context(point);
-    serving.factors = {row["floor_factor"], row["work_factor"]};
-    serving.exchange.by_kernels = true;
-    serving.exchange.sends_each_pick = row.flag("sends_each_pick");
-    serving.rest = KernelRest{};
-  }
+  if (serving.time.prices_backbone) serving.rest = KernelRest{};
   if (row.has("rest_ms")) serving.rest = RestLine{row["rest_ms"], row["rest_ms_per_request"]};
   if (row.has("baseline")) serving.rest = BaselineRest{};
   return serving;
@@ -141,10 +164,14 @@ Scenario outline_scenario(const Row& row) {
 
 Point typed(PointRow keys, Inputs& inputs) {
   Point point;
-  point.spec = {outline_scenario(keys.row), model_of(keys.row), hardware_of(keys.row), serving_of(keys, inputs)};
-  if (!point.spec.uses_kernels()) point.spec.model.backbone.reset();
+  Spec& spec = point.spec;
+  spec.scenario = outline_scenario(keys.row);
+  spec.model = served_model(keys.row, spec.scenario);
+  spec.layout = {spec.scenario.gpus()};
+  spec.hardware = hardware_of(keys.row);
+  spec.serving = serving_of(keys, spec, inputs);
   if (keys.row.has("hardware") && !keys.was_given("gpus_per_node"))
-    point.spec.hardware.gpus_per_node = inputs.hardware(keys.row.text("hardware")).row.find("gpus_per_node");
+    spec.hardware.gpus_per_node = inputs.hardware(keys.row.text("hardware")).row.find("gpus_per_node");
   point.keys = std::move(keys);
   return point;
 }

@@ -1,6 +1,6 @@
 #include "sweep/resolve/time_keys.hpp"
 
-#include "analysis/cost/spec.hpp"
+#include "analysis/points/spec.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/key_notes.hpp"

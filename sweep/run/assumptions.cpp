@@ -118,15 +118,15 @@ void note_sampling(const Point& point, const Imbalance& imbalance, Notes& notes)
 void note_times(const Point& point, Notes& notes) {
   const Serving& serving = point.spec.serving;
   const int gpus = point.spec.scenario.gpus();
-  const Calibration& calibration = serving.layer.calibration;
-  if (point.spec.uses_kernels()) {
+  const Calibration& calibration = serving.time.experts.calibration;
+  if (serving.time.prices_backbone) {
     note_kernel_model(point.spec, notes);
   } else if (calibration.compute_efficiency == 1 && calibration.memory_efficiency == 1) {
     notes.assume("datasheet_peaks",
                  "datasheet peaks, which real kernels do not reach; moecarlo calibrate fits the efficiencies");
   }
-  if (gpus > 1 && serving.exchange.mode == ExchangeMode::kAuto &&
-      serving.exchange.is_hidden(point.spec.hardware.fabric, gpus)) {
+  if (gpus > 1 && serving.step.exchange.mode == ExchangeMode::kAuto &&
+      serving.step.exchange.is_hidden(point.spec.hardware.fabric, gpus, serving.time)) {
     notes.assume("hidden_exchange",
                  "dispatch and combine are hidden inside the scale-up domain; exchange = serial prices them");
   }

@@ -1,6 +1,6 @@
 #include "sweep/run/listing.hpp"
 
-#include "analysis/cost/operating_point.hpp"
+#include "analysis/points/operating_point.hpp"
 #include "analysis/statistics/uniform.hpp"
 
 namespace moecarlo {

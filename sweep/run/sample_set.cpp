@@ -14,15 +14,15 @@ namespace moecarlo {
 namespace {
 
 /// Names the stored times of layers: a hash of the numbers that give them.
-std::string price_id_of(std::span<const StagePrice> stages) {
+std::string price_id_of(std::span<const StagePrice> stages, const GpuSpeeds& speeds) {
   if (!stages.front().experts.known()) return "none";
   // Stages of one price give the text of one, as format 1 has it.
   std::vector<std::string> texts;
   for (const auto& [price, exchange] : stages) {
-    std::string text = fmt::format("{} {} {} {} {}", price.ms_per_row, price.ms_per_active_slot, price.ms_per_visit,
-                                   price.latency_ms, price.blend == Blend::kLarger);
-    if (price.blend == Blend::kHypotenuse) text += fmt::format(" {}", price.serial_ms_per_visit);
-    if (!price.speeds.empty()) text += fmt::format(" at {}", fmt::join(price.speeds, " "));
+    std::string text = fmt::format("{} {} {} {} {}", price.row, price.active_slot, price.visit_memory,
+                                   price.latency, price.blend == Blend::kLarger);
+    if (price.blend == Blend::kHypotenuse) text += fmt::format(" {}", price.visit_serial);
+    if (!speeds.all_full()) text += fmt::format(" at {}", fmt::join(speeds.by_gpu, " "));
     if (texts.empty() || texts.back() != text) texts.push_back(std::move(text));
   }
   return digest(fmt::format("{}", fmt::join(texts, ";")));
@@ -31,6 +31,7 @@ std::string price_id_of(std::span<const StagePrice> stages) {
 /// A way to price layers, which several members may share.
 struct Pricing {
   std::vector<StagePrice> stages;
+  GpuSpeeds speeds;
   std::vector<StoredArray> arrays;
 };
 
@@ -60,8 +61,9 @@ class Evaluation {
     std::unordered_map<std::string, size_t> known;
     for (const auto& member : set.members) {
       const auto price = stage_prices(member.point->spec);
-      const auto [entry, fresh] = known.try_emplace(price_id_of(price), pricings_.size());
-      if (fresh) pricings_.push_back({price, stored_arrays(shape_, entry->first)});
+      const GpuSpeeds& speeds = member.point->spec.serving.step.speeds;
+      const auto [entry, fresh] = known.try_emplace(price_id_of(price, speeds), pricings_.size());
+      if (fresh) pricings_.push_back({price, speeds, stored_arrays(shape_, entry->first)});
       const bool only_maxima = shape_.record == Record::kMaxima;
       members_.push_back({entry->second, {TimeSummary(dependence_, whole, price, gpus, only_maxima)}});
       for (const LayerRange& layer : layers_)
@@ -106,7 +108,7 @@ class Evaluation {
       if (!stored || !only_maxima) {
         for (size_t stage = 0; stage < prices.size(); ++stage) {
           price_layers(block.stages[stage], shape_.stages[stage].gpus, pricing.stages[stage].experts,
-                       prices[stage]);
+                       pricing.speeds, prices[stage]);
         }
         sum_steps(block.steps, prices);
       }
@@ -183,8 +185,9 @@ std::vector<PointEntry> SampleSet::entries() const {
   std::vector<PointEntry> all;
   all.reserve(members.size());
   for (const Member& member : members) {
-    all.push_back(
-        {&member.point->keys, member.is_measurement, member.number, price_id_of(stage_prices(member.point->spec))});
+    const Spec& spec = member.point->spec;
+    all.push_back({&member.point->keys, member.is_measurement, member.number,
+                   price_id_of(stage_prices(spec), spec.serving.step.speeds)});
   }
   return all;
 }

@@ -9,20 +9,14 @@
 namespace moecarlo::test {
 namespace {
 
-Stage stage_of(Router router, int gpus) {
-  Stage stage;
-  stage.router = router;
-  stage.cluster.gpus = gpus;
-  return stage;
-}
-
-ExchangePrice price_of(const Stage& stage, double bytes, const Fabric& fabric, Phase phase = Phase::kDecode) {
+ExchangePrice price_of(Router router, int gpus, double bytes, const Fabric& fabric) {
   Notes notes;
-  return ExchangePrice::of(stage, phase, bytes, fabric, {ExchangeMode::kSerial}, Inputs(notes).constants(""), {});
+  return ExchangePrice::of({router}, gpus, bytes, fabric, {ExchangeMode::kSerial},
+                           TimeModel::roofline(Inputs(notes).constants(""), {}, true));
 }
 
 double error(int gpus, int tokens, double bytes_per_value, const Fabric& fabric, double measured_us) {
-  const auto price = price_of(stage_of({256, 8}, gpus), bytes_per_value * 7168, fabric);
+  const auto price = price_of({256, 8}, gpus, bytes_per_value * 7168, fabric);
   return std::abs(price.ms(tokens * 8, tokens * 8, 0) * 1e3 / measured_us - 1);
 }
 
@@ -53,17 +47,16 @@ TEST_CASE("exchange times are near DeepEP's table for H800, which they were not 
 }
 
 TEST_CASE("a token goes once to each GPU that it picks") {
-  CHECK(parts_reached(stage_of({4, 2}, 2), 2) == doctest::Approx(2 * (1 - 1.0 / 6)));
-  CHECK(parts_reached(stage_of({8, 2}, 8), 8) == doctest::Approx(2));
-  CHECK(parts_reached(stage_of({8, 2}, 64), 64) == doctest::Approx(2));
-  CHECK(price_of(stage_of({8, 2}, 1), 100, {8, 1, 1}).ms(10, 10, 0) == 0);
+  CHECK(parts_reached({{4, 2}}, 2) == doctest::Approx(2 * (1 - 1.0 / 6)));
+  CHECK(parts_reached({{8, 2}}, 8) == doctest::Approx(2));
+  CHECK(parts_reached({{8, 2}}, 64) == doctest::Approx(2));
+  CHECK(price_of({8, 2}, 1, 100, {8, 1, 1}).ms(10, 10, 0) == 0);
 }
 
 TEST_CASE("in prefill a token crosses the network once for each other node that it picks") {
-  CHECK(TokenCopies::of(stage_of({4, 2}, 4), Phase::kPrefill, 0.5, {}).network == doctest::Approx(1 - 1.0 / 6));
-  CHECK(TokenCopies::of(stage_of({256, 8, 8, 4}, 64), Phase::kPrefill, 0.875, {}).network ==
-        doctest::Approx(4 * 0.875));
-  CHECK(TokenCopies::of(stage_of({256, 8, 8, 4}, 64), Phase::kDecode, 0.875, {}).network == doctest::Approx(7));
+  CHECK(TokenCopies::of({{4, 2}}, 4, 0.5, {.low_latency = false}).network == doctest::Approx(1 - 1.0 / 6));
+  CHECK(TokenCopies::of({{256, 8, 8, 4}}, 64, 0.875, {.low_latency = false}).network == doctest::Approx(4 * 0.875));
+  CHECK(TokenCopies::of({{256, 8, 8, 4}}, 64, 0.875, {}).network == doctest::Approx(7));
 }
 
 TEST_CASE("an overlapped exchange adds only what the layer does not hide") {

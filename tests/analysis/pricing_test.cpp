@@ -21,7 +21,7 @@ StagePrices priced(std::vector<int32_t> visits, std::vector<int32_t> active) {
   samples.gpu_visits = std::move(visits);
   samples.gpu_active_slots = std::move(active);
   StagePrices prices;
-  price_layers(samples, static_cast<int>(samples.gpu_visits.size()), LayerPrice::of(flash(), {5000, 8}, {}),
+  price_layers(samples, static_cast<int>(samples.gpu_visits.size()), ExpertKernel().time(flash(), {5000, 8}), {},
                prices);
   return prices;
 }
@@ -53,7 +53,7 @@ TEST_CASE("calibration recovers the values that made the times") {
   const Calibration truth{0.4, 0.7, 50};
   std::vector<LayerTime> times;
   for (int64_t visits = 1; visits < 200'000; visits *= 3) {
-    times.push_back({flash(), {5000, 8}, true, even_load(visits, 24, 1)});
+    times.push_back({flash(), {5000, 8}, Blend::kLarger, even_load(visits, 24, 1)});
     times.back().measured_ms = times.back().predicted_ms(truth);
   }
   const Calibration fitted = calibrate(times).calibration;

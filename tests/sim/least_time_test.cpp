@@ -9,7 +9,7 @@
 namespace moecarlo::test {
 namespace {
 
-double time_of_split(const SlotLayout& layout, const GpuTime& time, const std::vector<int>& by_slot) {
+double time_of_split(const SlotLayout& layout, const GroupTime& time, const std::vector<int>& by_slot) {
   double slowest = 0;
   for (int gpu = 0; gpu < layout.cluster.gpus; ++gpu) {
     const auto own =
@@ -21,7 +21,7 @@ double time_of_split(const SlotLayout& layout, const GpuTime& time, const std::v
 }
 
 /// Tries every split of what is `left` over the copies from `index` on.
-double least_time_of_all(const SlotLayout& layout, const GpuTime& time, std::vector<int>& left,
+double least_time_of_all(const SlotLayout& layout, const GroupTime& time, std::vector<int>& left,
                          std::vector<int>& by_slot, size_t index) {
   if (index == layout.copies.size()) return time_of_split(layout, time, by_slot);
   const int slot = layout.copies[index];
@@ -51,9 +51,10 @@ TEST_CASE("least_time loses no visit, and is within 3% of brute force") {
     std::vector<double> loads(experts);
     for (double& load : loads) load = std::exp(3 * stream.uniform());
     const SlotLayout layout(cluster, experts, place_eplb({{experts, 1}, cluster, loads, {}}));
-    GpuTime time{
-        .active_slot = std::exp(4 * stream.uniform()), .visit_memory = 0.1, .blend = static_cast<Blend>(trial % 3)};
-    for (int gpu = 0; trial % 2 == 1 && gpu < gpus; ++gpu) time.speeds.push_back(0.6 + stream.uniform());
+    GroupTime time{{.active_slot = std::exp(4 * stream.uniform()),
+                    .visit_memory = 0.1,
+                    .blend = static_cast<Blend>(trial % 3)}};
+    for (int gpu = 0; trial % 2 == 1 && gpu < gpus; ++gpu) time.speeds.by_gpu.push_back(0.6 + stream.uniform());
     std::vector<Counts> rows(layout.rows());
     for (int cell = 0; cell < experts * kSteps; ++cell)
       rows[cell / kSteps][cell % kSteps] = stream.below(2 + static_cast<int>(loads[cell / kSteps]));

@@ -119,7 +119,7 @@ TEST_CASE(
     input.cluster.gpus_per_node = 16;
     input.dispatch = &dispatch_rules()[trial % dispatch_rules().size()];
     input.demand.batch = {1 + stream.below(300), 1};
-    input.time = {.active_slot = 50, .visit_memory = 0.1};
+    input.time = {{.active_slot = 50, .visit_memory = 0.1}};
     input.hurried = true;
     for (const PlacementPolicy& policy : placement_policies()) {
       if (policy.place == nullptr) continue;

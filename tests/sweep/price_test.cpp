@@ -28,7 +28,7 @@ TEST_CASE("a rate that is needed and unknown leaves the step unknown") {
       CHECK(is_known(cost_at_mean_load(spec).step_ms));
       (spec.hardware.fabric.*rate).reset();
       CHECK_FALSE(is_known(cost_at_mean_load(spec).step_ms));
-      spec.serving.exchange.mode = ExchangeMode::kNone;
+      spec.serving.step.exchange.mode = ExchangeMode::kNone;
       CHECK(is_known(cost_at_mean_load(spec).step_ms));
     }
   }

@@ -13,7 +13,7 @@ Names records() { return names_of(kRecords); }
 Names formats() { return names_of(kWeightFormats); }
 Names dense_formats() { return names_of(kDenseFormats); }
 Names cache_formats() { return names_of(kCacheFormats); }
-Names time_models() { return names_of(kTimeModels); }
+Names time_models() { return {"roofline", "kernels"}; }
 Names blends() { return names_of(kBlends); }
 Names vendors() { return {"nvidia", "amd", "other"}; }
 Names exchanges() { return names_of(kExchangeModes); }

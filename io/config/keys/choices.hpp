@@ -1,6 +1,7 @@
 #pragma once
 
-#include "analysis/cost/spec.hpp"
+#include "analysis/cost/exchange.hpp"
+#include "sim/engine/scenario.hpp"
 #include "sim/named.hpp"
 
 // What the words of a key with choices stand for.
@@ -27,7 +28,5 @@ inline constexpr std::array<Named<ExchangeMode>, 5> kExchangeModes{{{"auto", Exc
                                                                     {"fused", ExchangeMode::kFused}}};
 inline constexpr std::array<Named<Blend>, 3> kBlends{
     {{"larger", Blend::kLarger}, {"sum", Blend::kSum}, {"hypotenuse", Blend::kHypotenuse}}};
-inline constexpr std::array<Named<TimeModel>, 2> kTimeModels{
-    {{"roofline", TimeModel::kRoofline}, {"kernels", TimeModel::kKernels}}};
 
 }  // namespace moecarlo

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "analysis/cost/kernel_step.hpp"
+#include "analysis/points/spec.hpp"
 
-// The one price of a step, which every command uses.
+// A point's step: its batch goes through the step model, and its samples take the place of the mean load.
 namespace moecarlo {
 
 /// What the MoE layers take, from samples or at the mean load: means per step, and the last two per rebalance.
@@ -44,14 +44,10 @@ struct StepCost {
   double gpu_tokens_per_s = kUnknown;
 };
 
-/// What a layer of one stage adds to a step, by which samples become MoeTimes.
-struct StagePrice {
-  LayerPrice experts;
-  ExchangePrice exchange;
-};
+/// The prices by which samples become MoeTimes.
 std::vector<StagePrice> stage_prices(const Spec& spec);
 /// The main stage's, as a policy sees it. The experts must have a size.
-GpuTime relative_price(const Spec& spec);
+GroupTime relative_price(const Spec& spec);
 /// Whether the experts have a size, without which there are no times.
 inline bool has_times(const Spec& spec) { return is_known(spec.model.expert().weight_bytes); }
 
@@ -62,8 +58,8 @@ inline bool has_rest(const Spec& spec) {
                                                   : !std::holds_alternative<UnknownRest>(rest);
 }
 
-/// A GPU's work in one layer of a stage, if every slot has the mean load.
-GpuLoad mean_load(const Scenario& scenario, const Stage& stage, const Batch& batch);
+/// A GPU's work in the main model's first layer, if every slot has the mean load.
+GpuLoad first_layer_load(const Scenario& scenario);
 MoeTimes times_at_mean_load(const Spec& spec);
 
 /// `measured_rest` is read only for a BaselineRest.

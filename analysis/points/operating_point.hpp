@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/cost/spec.hpp"
+#include "analysis/points/spec.hpp"
 
 namespace moecarlo {
 

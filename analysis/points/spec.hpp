@@ -1,14 +1,12 @@
 #pragma once
 
-#include "analysis/cost/exchange.hpp"
-#include "analysis/cost/layer.hpp"
 #include "analysis/cost/memory.hpp"
 #include "analysis/cost/rebalancing.hpp"
 #include "analysis/cost/rest.hpp"
+#include "analysis/cost/step_model.hpp"
+#include "sim/engine/scenario.hpp"
 
 namespace moecarlo {
-
-enum class TimeModel : uint8_t { kRoofline, kKernels };
 
 /// How a model is served. Each part's options stand in the file that has its formula.
 struct Serving {
@@ -18,12 +16,8 @@ struct Serving {
   double context = 0;                      ///< 0 if it is left out
   std::optional<double> attended_context;  ///< what attention is priced at, if that is known
   std::optional<double> min_user_speed;
-  TimeModel time_model = TimeModel::kRoofline;
-  KernelConstants constants;  ///< under the roofline, only the common ones
-  ServingFactors factors;
-  std::vector<double> gpu_speeds;  ///< empty if all are 1
-  LayerOptions layer;
-  ExchangeOptions exchange;
+  TimeModel time;
+  StepOptions step;
   RebalanceOptions rebalancing;
   MemoryOptions memory;
   Rest rest;
@@ -33,15 +27,16 @@ struct Serving {
 struct Spec {
   Scenario scenario;  ///< without the contents of input files, which only sampling needs
   Model model;
+  Layout layout;
   Hardware hardware;
   Serving serving;
 
-  [[nodiscard]] bool uses_kernels() const { return serving.time_model == TimeModel::kKernels; }
   [[nodiscard]] bool has_unequal_gpus() const {
-    return scenario.unequal_whole_batches || !serving.gpu_speeds.empty();
+    return scenario.unequal_whole_batches || !serving.step.speeds.all_full();
   }
-  [[nodiscard]] Memory memory() const {
-    return Memory::of(scenario, model, hardware, serving.context, serving.memory);
+  [[nodiscard]] Memory memory() const { return memory_at(serving.context); }
+  [[nodiscard]] Memory memory_at(double context) const {
+    return Memory::of(shard(model, layout), hardware, scenario.fullest_batch().requests, context, serving.memory);
   }
 };
 

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace moecarlo {
+
+/// How one copy of a model is spread over a group of GPUs.
+struct Layout {
+  int ep = 1;            ///< the parts that the experts are dealt to
+  int expert_tp = 1;     ///< the GPUs that share each expert
+  int attention_tp = 1;  ///< the GPUs that share one attention rank's heads, and hold the same requests
+
+  /// Those that are paid for.
+  [[nodiscard]] int gpus() const { return ep * expert_tp; }
+  /// Each has its own batch.
+  [[nodiscard]] int ranks() const { return gpus() / attention_tp; }
+  bool operator==(const Layout&) const = default;
+};
+
+}  // namespace moecarlo

@@ -1,0 +1,30 @@
+#include "analysis/cost/rank_load.hpp"
+
+namespace moecarlo {
+
+void RankLoad::add(const Shapes& shapes, double cached, double fresh, double count) {
+  const bool decoding = fresh <= shapes.speculation.verified_tokens;
+  // Every view is of a request's last tokens. Those that see none of this request have no value.
+  ByView<std::optional<double>> tokens;
+  tokens[View::kFresh] = fresh;
+  tokens[View::kSampled] = decoding ? fresh : 1;
+  if (shapes.tail_tokens > 0) tokens[View::kTail] = std::min<double>(fresh, shapes.tail_tokens);
+  if (decoding) {
+    tokens[View::kVerified] = fresh;
+    tokens[View::kLast] = 1;
+    tokens[View::kDrafted] = shapes.drafts_in_passes() ? 1 : fresh - 1;
+  }
+  for (const View view : Calls::kViews) {
+    if (const auto& own = tokens[view])
+      seen[view] = {seen[view].requests + count, seen[view].tokens + count * *own};
+  }
+  if (!shapes.backbone) return;
+  for (size_t i = 0; i < attention.size(); ++i) {
+    const AttentionCalls& layers = shapes.attention[i];
+    if (const auto& own = tokens[layers.view])
+      attention[i].add(
+          attention_work(layers.block, shapes.backbone->cache, {cached + (fresh - *own), *own, decoding}), count);
+  }
+}
+
+}  // namespace moecarlo

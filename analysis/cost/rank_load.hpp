@@ -1,0 +1,25 @@
+#pragma once
+
+#include "analysis/cost/kernels.hpp"
+
+namespace moecarlo {
+
+struct TokenCount {
+  double requests = 0;
+  double tokens = 0;
+};
+
+/// One rank's requests in a step, as running sums. They are all that its time depends on.
+struct RankLoad {
+  ByView<TokenCount> seen;
+  std::vector<AttentionWork> attention;  ///< for one call of each of the shapes' `attention`
+
+  /// An idle rank.
+  explicit RankLoad(const Shapes& shapes) : attention(shapes.attention.size()) {}
+
+  /// Adds `count` requests, each with so many tokens in the cache and so many to work on. As in the engines, a
+  /// request goes to the decode kernel if it brings no more tokens than speculation verifies.
+  void add(const Shapes& shapes, double cached, double fresh, double count = 1);
+};
+
+}  // namespace moecarlo

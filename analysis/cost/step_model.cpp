@@ -1,0 +1,120 @@
+#include "analysis/cost/step_model.hpp"
+
+namespace moecarlo {
+namespace {
+
+/// The views that routed experts have.
+constexpr std::array kLayerViews{View::kFresh, View::kTail, View::kVerified, View::kLast};
+
+void repeat(StagePrice& price, double count) {
+  price.experts = price.experts.times(count);
+  price.exchange.latency_ms *= count;
+  price.exchange.ms_per_visit *= count;
+}
+
+}  // namespace
+
+StepModel::StepModel(Shapes shapes, const Hardware& hardware, const TimeModel& time, StepOptions options)
+    : shapes_(std::move(shapes)), options_(std::move(options)), slowest_speed_(options_.speeds.slowest()) {
+  const GpuTime experts = time.experts.time(shapes_.expert, hardware.roof(), time.factors);
+  for (const ExpertShapes& stage : shapes_.stages) {
+    ExchangePrice exchange = ExchangePrice::of(stage.gate, shapes_.layout.ep, shapes_.expert.visit_bytes,
+                                               hardware.fabric, options_.exchange, time);
+    if (time.prices_backbone) exchange.ms_per_visit /= slowest_speed_;
+    single_prices_.push_back({experts, exchange});
+  }
+  if (time.prices_backbone && shapes_.backbone)
+    backbone_.emplace(shapes_, *shapes_.backbone, hardware, time, options_.passes);
+}
+
+StepModel::GroupLoad StepModel::group_load(std::span<const RankLoad> ranks) const noexcept {
+  GroupLoad group;
+  double tokens = 0;
+  double fullest = 0;
+  for (const RankLoad& rank : ranks) {
+    tokens += rank.seen[View::kFresh].tokens;
+    fullest = std::max(fullest, rank.seen[View::kFresh].tokens);
+    for (const View view : kLayerViews) group.mean_tokens[view] += in_one_pass(rank, view, options_.passes).tokens;
+  }
+  const auto count = static_cast<double>(ranks.size());
+  for (const View view : kLayerViews) group.mean_tokens[view] /= count;
+  if (tokens > 0) group.fullest_over_mean = fullest * count / tokens;
+  return group;
+}
+
+BackboneTimes StepModel::backbone_times(std::span<const RankLoad> ranks) const noexcept {
+  return backbone_ ? backbone_->slowest(ranks, options_.speeds) : BackboneTimes{};
+}
+
+GpuLoad StepModel::mean_load(const ExpertShapes& stage, double tokens) const noexcept {
+  return even_load(std::llround(tokens * stage.gate.visits_per_token()), stage.slots_per_gpu, options_.row_padding);
+}
+
+/// Samples are of the first pass, in each of the drafter's layers, so their mean is that pass. The later passes are
+/// small, and go in at their mean load as a fixed time.
+void StepModel::make_draft_passes(const GroupLoad& group, StagePrice& price) const noexcept {
+  const ExpertShapes& drafter = shapes_.stages.back();
+  const GpuLoad load = mean_load(drafter, group.mean_tokens[View::kLast]);
+  const double experts_ms = price.experts.of(load, slowest_speed_);
+  const double exchange_ms =
+      price.exchange.latency_ms + static_cast<double>(load.visits) * price.exchange.ms_per_visit;
+  price.experts.latency += shapes_.speculation.later_drafts * experts_ms;
+  price.exchange.latency_ms += shapes_.speculation.later_drafts * exchange_ms;
+  repeat(price, 1.0 / drafter.layers);
+}
+
+/// One half's exchange hides behind all the other half's work: its experts and, where they are known, its attention
+/// and MLPs, which are shared among the layers by their visits.
+void StepModel::overlap_halves(const GroupLoad& group, const BackboneTimes& backbone,
+                               StagePrice& price) const noexcept {
+  const double cover_ms = is_known(backbone.total_ms()) ? backbone.attention_ms + backbone.dense_ms : 0;
+  double visits = 0;
+  for (const ExpertShapes& stage : shapes_.stages) {
+    for (const View view : kLayerViews)
+      visits += stage.calls[view] * static_cast<double>(mean_load(stage, group.mean_tokens[view]).visits);
+  }
+  repeat(price, options_.passes);
+  price.exchange.overlapped = true;
+  price.exchange.cover_ms_per_visit = cover_ms / std::max(1.0, visits);
+}
+
+StagePrice StepModel::stage_price(size_t stage, const GroupLoad& group,
+                                  const BackboneTimes& backbone) const noexcept {
+  StagePrice price = single_prices_[stage];
+  price.exchange.sender_over_mean = group.fullest_over_mean;
+  if (stage > 0 && backbone_ && shapes_.drafts_in_passes()) make_draft_passes(group, price);
+  if (options_.passes > 1) overlap_halves(group, backbone, price);
+  return price;
+}
+
+StepParts StepModel::price(std::span<const RankLoad> ranks) const noexcept {
+  StepParts parts{backbone_times(ranks)};
+  const GroupLoad group = group_load(ranks);
+  for (size_t index = 0; index < shapes_.stages.size(); ++index) {
+    const ExpertShapes& stage = shapes_.stages[index];
+    // A drafter rests while no request is decoding.
+    if (index > 0 && group.mean_tokens[View::kVerified] == 0) continue;
+    const StagePrice price = stage_price(index, group, parts.backbone);
+    for (const View view : kLayerViews) {
+      const double layers = stage.calls[view];
+      if (layers == 0) continue;
+      const GpuLoad load = mean_load(stage, group.mean_tokens[view]);
+      const auto visits = static_cast<double>(load.visits);
+      const double layer_ms = price.experts.of(load, slowest_speed_);
+      parts.expert_ms += layers * layer_ms;
+      parts.compute_bound_ms += price.experts.is_compute_bound(load) ? layers * layer_ms : 0;
+      parts.exchange_ms += layers * price.exchange.ms(visits, visits, layer_ms);
+    }
+  }
+  return parts;
+}
+
+std::vector<StagePrice> StepModel::stage_prices(std::span<const RankLoad> ranks) const {
+  const GroupLoad group = group_load(ranks);
+  const BackboneTimes backbone = backbone_times(ranks);
+  std::vector<StagePrice> prices(shapes_.stages.size());
+  for (size_t stage = 0; stage < prices.size(); ++stage) prices[stage] = stage_price(stage, group, backbone);
+  return prices;
+}
+
+}  // namespace moecarlo

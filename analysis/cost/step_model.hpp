@@ -1,0 +1,66 @@
+#pragma once
+
+#include "analysis/cost/backbone_model.hpp"
+#include "analysis/cost/exchange.hpp"
+
+namespace moecarlo {
+
+/// How the engine runs a step.
+struct StepOptions {
+  ExchangeOptions exchange = {};
+  int passes = 1;  ///< through each layer: 2 under two-batch overlap
+  int row_padding = 1;
+  GpuSpeeds speeds = {};
+};
+
+/// What a layer of one stage adds to a step, in milliseconds, for whatever visits its GPUs get.
+struct StagePrice {
+  GpuTime experts;
+  ExchangePrice exchange;
+};
+
+/// A step in which every slot has the mean load.
+struct StepParts {
+  BackboneTimes backbone;  ///< unknown unless the time model prices it
+  double expert_ms = 0;
+  double exchange_ms = 0;
+  double compute_bound_ms = 0;  ///< the part of expert_ms in which arithmetic takes longer than memory
+};
+
+/// The time of a step for any mix of requests. It is built once for a deployment.
+///
+/// Its functions take a load for each rank, or a single load if all ranks have the same and run at full speed.
+class StepModel {
+ public:
+  StepModel(Shapes shapes, const Hardware& hardware, const TimeModel& time, StepOptions options);
+
+  [[nodiscard]] const Shapes& shapes() const { return shapes_; }
+
+  /// It allocates nothing.
+  [[nodiscard]] StepParts price(std::span<const RankLoad> ranks) const noexcept;
+  /// By stage: the prices under which sampled visits take the place of the mean load.
+  [[nodiscard]] std::vector<StagePrice> stage_prices(std::span<const RankLoad> ranks) const;
+
+ private:
+  /// What the experts and their exchange see of the ranks.
+  struct GroupLoad {
+    ByView<double> mean_tokens;  ///< of a GPU, in one pass
+    double fullest_over_mean = 1;
+  };
+
+  [[nodiscard]] GroupLoad group_load(std::span<const RankLoad> ranks) const noexcept;
+  [[nodiscard]] BackboneTimes backbone_times(std::span<const RankLoad> ranks) const noexcept;
+  [[nodiscard]] GpuLoad mean_load(const ExpertShapes& stage, double tokens) const noexcept;
+  [[nodiscard]] StagePrice stage_price(size_t stage, const GroupLoad& group,
+                                       const BackboneTimes& backbone) const noexcept;
+  void make_draft_passes(const GroupLoad& group, StagePrice& price) const noexcept;
+  void overlap_halves(const GroupLoad& group, const BackboneTimes& backbone, StagePrice& price) const noexcept;
+
+  Shapes shapes_;
+  StepOptions options_;
+  double slowest_speed_;
+  std::vector<StagePrice> single_prices_;  ///< by stage, of one pass through one layer
+  std::optional<BackboneModel> backbone_;
+};
+
+}  // namespace moecarlo

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "analysis/cost/kernel_constants.hpp"
+#include "analysis/cost/model.hpp"
+#include "sim/gpu_time.hpp"
+
+// How fast kernels run. There is one model of time, and `roofline` and `kernels` are two settings of it.
+namespace moecarlo {
+
+/// How far the routed experts' kernel falls short of the GPU's peaks.
+struct Calibration {
+  double compute_efficiency = 1;
+  double memory_efficiency = 1;
+  double layer_latency_us = 0;
+};
+
+struct ExpertKernel {
+  Calibration calibration;
+  Blend blend = Blend::kLarger;
+  bool streams_visits = true;  ///< their `visit_bytes` move along with the weights
+  double serial_passes = 0;    ///< reads and writes of a visit's input that nothing hides
+
+  /// In milliseconds.
+  [[nodiscard]] GpuTime time(const Expert& expert, const Roof& roof, ServingFactors factors = {}) const;
+};
+
+/// Dispatch and combine inside one scale-up domain.
+struct DomainExchange {
+  double floor_us = 0;
+  double floor_us_per_doubling = 0;  ///< of the GPUs
+  double link_efficiency = 1;
+  bool is_hidden = false;  ///< unless the user asks for it
+};
+
+struct TimeModel {
+  KernelConstants constants;
+  ServingFactors factors;
+  ExpertKernel experts;
+  DomainExchange in_domain;
+  /// It prices every kernel, so a slow GPU slows them all. Otherwise only the experts and their exchange count.
+  bool prices_backbone = false;
+
+  /// The experts alone, at the GPU's peaks unless they are calibrated. It needs only the common constants.
+  static TimeModel roofline(const KernelConstants& constants, Calibration calibration, bool overlap);
+  /// `roof` is the one that the experts run on, and `fused` puts their exchange into their kernel.
+  static TimeModel kernels(const KernelConstants& constants, ServingFactors factors, int roof, bool fused);
+};
+
+/// The share of a roof that a matrix product reaches.
+double product_efficiency(const KernelConstants& constants, int roof);
+
+}  // namespace moecarlo
