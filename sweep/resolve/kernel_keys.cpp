@@ -31,6 +31,14 @@ void scale_attention(PointRow& point, const Row& model) {
   row.set_text("attention", format_attention(blocks));
 }
 
+/// The model's own figure does not hold for attention that the user gave in place of the model's.
+void size_cache_by_attention(PointRow& point) {
+  Row& row = point.row;
+  if (!point.was_given("attention") || point.was_given("kv_bytes_per_token") || !row.has("kv_format")) return;
+  row["kv_bytes_per_token"] = cache_bytes_per_token(parse_attention(row.text("attention")),
+                                                    find_named(kCacheFormats, row.text("kv_format")));
+}
+
 void check_constants(const Row& row, const KernelConstants& constants) {
   const bool fused = row.text("exchange") == "fused";
   for (const auto& [name, member] : kKernelConstants) {
@@ -75,6 +83,7 @@ void resolve_kernel_keys(PointRow& point, Inputs& inputs) {
   fill_serving_factors(row, constants);
   row.fill("fp8_attention", 1);
   if (row.has("model")) scale_attention(point, inputs.model(row.text("model")).row);
+  size_cache_by_attention(point);
   complete_backbone(row);
   if (!row.has("weight_format")) return;
   const WeightFormat& format = find_named(kWeightFormats, row.text("weight_format"));

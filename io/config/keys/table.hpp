@@ -193,7 +193,7 @@ inline constexpr std::array kFields{
   integer("expert_width", 1, 1e7, "Inner width of an expert").timed().from_model().mark(kSizesExperts),
   choice("weight_format", formats, "Format of the expert weights").timed().from_model().mark(kSizesExperts),
   integer("expert_matrices", 2, 3, "Matrices in an expert or MLP: 2 if it has no gate").timed().from_model("the model's, else ").is("3"),
-  real("kv_bytes_per_token", 0, 1e12, "KV cache that each token of context adds").in("B").timed().from_model().mark(kFreeOfBaseline),
+  real("kv_bytes_per_token", 0, 1e12, "KV cache that each token of context adds").in("B").timed().from_model("the model's, or that of the attention given").mark(kFreeOfBaseline),
   choice("kv_format", cache_formats, "Format of the KV cache; another than the model's scales its kv_bytes_per_token").timed().from_model().mark(kOfBackbone),
   choice("dense_format", dense_formats, "Format of the weights outside routed experts; nvfp4 covers output projections and MLPs, and leaves the rest in BF16").timed().from_model().mark(kKernelsOnly, kOfBackbone),
   key("attention", Type::kText, "The attention layers, as blocks such as: 32 grouped heads=32 kv_heads=8 key_width=128 value_width=128").timed().from_model().mark(kKernelsOnly, kOfBackbone),
