@@ -13,6 +13,7 @@ bool takes(const Command& command, std::string_view option) {
 /// A hidden key is there so that the command can say why it does not take it.
 std::string group_of(Field key, const Command& command) {
   if (key->has(Trait::kDeployOnly) && !takes(command, "deploy-keys")) return "";
+  if (!key->prefix.empty()) return "For one pool";
   if (key->has(Trait::kAsks)) return "The question";
   if (key->role == Role::kTime) return "Time keys";
   return takes(command, "keys") ? "Keys (a list such as 8,64 makes an axis)" : "";
@@ -20,13 +21,12 @@ std::string group_of(Field key, const Command& command) {
 
 Option option_of(Field key, const Command& command) {
   Option option{flag_of(key), "X", std::string(key->help), {}, names_file(key->type), group_of(key, command), key};
-  if (key->type == Type::kChoice) {
-    option.help += "; " + allowed_values(key);
-    option.words = key->choices();
-  }
+  if (!key->prefix.empty()) option.help = flag_of(without_prefix(key)) + " for that pool";
+  if (key->type == Type::kChoice) option.words = key->choices();
+  if (key->type == Type::kChoice && key->prefix.empty()) option.help += "; " + allowed_values(key);
   if (key->type == Type::kBoolean) option.words = {"true", "false"};
   for (const Preset& preset : presets()) {
-    if (preset.kind == key->name) option.words.push_back(preset.name);
+    if (preset.kind == key->stem()) option.words.push_back(preset.name);
   }
   if (!key->initial.empty() || !key->usually.empty())
     option.help += fmt::format(" [{}{}]", key->usually, key->initial);

@@ -27,9 +27,14 @@ def main() -> None:
         print(f"\n## {title}\n\n{lead}\n")
         print("| Name | " + " | ".join(column.title() for column in columns) + " |\n|---" + "|---" * len(columns) + "|")
         for field in fields:
-            if field["role"] == role:
+            if field["role"] == role and field["pools"] != "prefixed":
                 cells = ("" if (column, field[column]) == ("units", "1") else field[column] or "" for column in columns)
                 print(f"| `{field['name']}` | " + " | ".join(cells) + " |")
+        if role == "deploy key":
+            print("\nThese also take the prefix `prefill_` or `decode_`, and then set that pool alone.\n")
+            print("| Without a prefix they set | Keys |\n|---|---|")
+            for pools, words in {"both": "both pools", "decode": "the decode pool"}.items():
+                print(f"| {words} | " + ", ".join(f"`{one['name']}`" for one in fields if one["pools"] == pools) + " |")
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ std::string catalog_text(std::span<const PointRow> points, std::span<const Point
   std::erase_if(given, [&](Field key) {
     return std::ranges::none_of(points, [&](const PointRow& point) { return point.was_given(key); });
   });
-  return dump({{"keys", field_names(all_keys())},
+  return dump({{"keys", field_names(key_columns(points))},
                {"given", field_names(given)},
                {"results", field_names(results)},
                {"labels", labels()},

@@ -61,6 +61,16 @@ auto reading(std::string_view text, const Read& read) {
 
 }  // namespace
 
+std::vector<Field> key_columns(std::span<const PointRow> points) {
+  std::vector<Field> keys = all_keys();
+  std::erase_if(keys, [&](Field key) {
+    if (key->prefix.empty() || (key->prefix == kPrefillPrefix && without_prefix(key)->has(Trait::kSearched)))
+      return false;
+    return std::ranges::none_of(points, [&](const PointRow& point) { return point.row.has(key); });
+  });
+  return keys;
+}
+
 std::string provenance_to_text(const Provenance& provenance) {
   const Documents& documents = provenance.documents;
   Json baselines = Json::object();

@@ -21,6 +21,9 @@ struct PointRow {
   [[nodiscard]] bool was_given(Field key) const { return given[key.index]; }
 };
 
+/// The keys that a table of these points has. Most prefixed ones are there only where some point has them.
+std::vector<Field> key_columns(std::span<const PointRow> points);
+
 /// What the input files said, by the name that the keys use. A result file keeps them, so that it can be priced
 /// again when they are gone.
 struct Documents {

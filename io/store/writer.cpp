@@ -142,7 +142,8 @@ struct ResultWriter::State {
     const h5::Handle group = h5::create_group(file, path);
     write_scale(group, "point", points.size(), identity);
     std::vector<std::string_view> order;
-    for (const auto* fields : {&all_keys(), &provenance.results()}) {
+    const std::vector<Field> keys = key_columns(points);
+    for (const auto* fields : {&keys, &provenance.results()}) {
       for (const Field field : *fields) {
         order.push_back(field->name);
         h5::Handle column = write_column(group, field, points);
@@ -152,7 +153,7 @@ struct ResultWriter::State {
       }
     }
     h5::write_text(group, "columns", fmt::format("{}", fmt::join(order, ",")));
-    h5::write_text(group, "keys", fmt::format("{}", fmt::join(field_names(all_keys()), ",")));
+    h5::write_text(group, "keys", fmt::format("{}", fmt::join(field_names(keys), ",")));
     scales.finish(file);
   }
 };

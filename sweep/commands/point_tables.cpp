@@ -22,7 +22,7 @@ Table point_table(std::vector<PointRow> points, std::span<const Field> results, 
     const auto get = [=](size_t row) { return (*rows)[numbers->empty() ? row : (*numbers)[row]].row[field]; };
     table.add({std::string(field->name), field->type, get, field->role != Role::kResult});
   };
-  for (const Field key : all_keys()) {
+  for (const Field key : key_columns(*rows)) {
     add(key);
     if (is_worth_showing(key, *rows)) table.show({key->name});
   }

@@ -15,25 +15,6 @@ constexpr double kMostPrefillTokens = 16384;
 /// Beyond the slots that round the experts up to the width.
 constexpr std::array kSparesPerGpu{0, 1, 2, 4};
 
-/// What describes decode alone, or is the user's guess or measurement of it.
-constexpr std::array<Field, 17> kDecodeKeys{"ep",
-                                            "requests_per_gpu",
-                                            "tokens_per_gpu",
-                                            "tokens_per_request",
-                                            "redundant_slots",
-                                            "redundant_slots_per_gpu",
-                                            "drafter",
-                                            "request_correlation",
-                                            "gpu_requests",
-                                            "gpu_speeds",
-                                            "placement_file",
-                                            "baseline",
-                                            "rest_ms",
-                                            "rest_ms_per_request",
-                                            "floor_factor",
-                                            "work_factor",
-                                            "min_user_speed"};
-
 void check_question(const Row& keys) {
   require(keys, "gpus", ", the number of GPUs at hand");
   require(keys, "input_tokens", ", the length of a prompt");
@@ -42,12 +23,7 @@ void check_question(const Row& keys) {
   if (keys.has("phase")) refuse("deploy takes no phase, since it sizes a pool for each; plan ranks one phase");
   if (keys.text("time_model") == "roofline")
     refuse("time_model = roofline gives no whole step, which deploy needs; it must be kernels");
-  if (keys.text("routing") == "replay")
-    refuse("routing = replay has its own batch, and deploy searches for one; use routing = measured");
-  for (const Field key : {Field("gpu_requests"), Field("gpu_speeds"), Field("placement_file")}) {
-    if (keys.has(key)) require(keys, "ep", fmt::format(", since {} is for one width", key->name));
-  }
-  for (const Field key : {Field("ep"), Field("prefill_ep")}) {
+  for (const Field key : {Field("ep"), Field("decode_ep"), Field("prefill_ep")}) {
     if (keys[key] >= keys["gpus"])
       refuse("{} = {} leaves none of gpus = {} for the other pool", key->name, keys[key], keys["gpus"]);
   }
@@ -126,55 +102,75 @@ class ShapeFinder {
   std::exception_ptr first_refusal_;
 };
 
+/// One pool's keys, as far as the question gives them.
+Row pool_keys(const Row& question, std::string_view prefix, double node) {
+  Row keys = question.for_pool(prefix);
+  keys.fill("time_model", intern("kernels"));
+  if (keys.text("routing") == "replay")
+    refuse("routing = replay has its own batch, and deploy searches for one; use routing = measured");
+  for (const Field key : {Field("gpu_requests"), Field("gpu_speeds"), Field("placement_file")}) {
+    if (keys.has(key))
+      require(keys, prefix == kPrefillPrefix ? Field("prefill_ep") : Field("ep"),
+              fmt::format(", since {} is for one width", key->name));
+  }
+  if (keys.text("engine") == "sglang" || keys.text("dispatch").starts_with("sglang") ||
+      keys.text("placement") == "eplb_hierarchical")
+    keys["gpus_per_node"] = node;
+  return keys;
+}
+
 /// A step holds whole prompts, or else an even chunk of one. Returns the most prompts.
-double describe_prefill(const Row& question, Row& keys, PoolQuestion& pool) {
-  for (const Field key : kDecodeKeys) keys.clear(key);
-  if (keys.text("placement") == "file") keys.clear("placement");
-  const double input = question["input_tokens"];
-  const double computed = std::max(1.0, std::round(input * (1 - question.find("cached_input_share").value_or(0))));
-  const double room = question.find("prefill_tokens_per_gpu").value_or(kMostPrefillTokens);
-  const double prompts = std::max(1.0, std::floor(room / computed));
+double describe_prefill(Row& keys, PoolQuestion& pool) {
+  if (keys.text("placement") == "file" && !keys.has("prefill_placement") && !keys.has("placement_file"))
+    keys.clear("placement");
+  const double input = keys["input_tokens"];
+  const double computed = std::max(1.0, std::round(input * (1 - keys.find("cached_input_share").value_or(0))));
+  const double room = keys.find("tokens_per_gpu").value_or(kMostPrefillTokens);
+  const double prompts = keys.find("requests_per_gpu").value_or(std::max(1.0, std::floor(room / computed)));
   pool.phase = Phase::kPrefill;
   pool.steps_per_request = std::ceil(computed / room);
-  pool.max_ttft_ms = question.find("max_ttft_ms");
-  pool.batch_is_pinned = question.has("prefill_tokens_per_gpu");
+  pool.max_ttft_ms = keys.find("max_ttft_ms");
+  pool.batch_is_pinned = keys.has("tokens_per_gpu") || keys.has("requests_per_gpu");
+  const double chunk = std::ceil(computed / pool.steps_per_request);
+  if (keys.has("tokens_per_gpu") && prompts * chunk > room) {
+    refuse(
+        "prefill_requests_per_gpu = {} with {} tokens each does not fit in prefill_tokens_per_gpu = {}; give one "
+        "of them",
+        prompts, chunk, room);
+  }
   keys.set_text("phase", "prefill");
-  keys["ep"] = question["prefill_ep"];
-  keys["redundant_slots"] = question["prefill_redundant_slots"];
-  keys["tokens_per_request"] = std::ceil(computed / pool.steps_per_request);
+  keys.clear("tokens_per_gpu");
+  keys["tokens_per_request"] = chunk;
   if (pool.batch_is_pinned) keys["requests_per_gpu"] = prompts;
-  // Prefill attends to half its context on average, and every computed token attends to all that are cached.
-  keys["context"] = 2 * input - computed;
+  // Attention grows in line with what is cached, so the middle chunk stands for them all.
+  keys["context"] = input - std::round((pool.steps_per_request - 1) / 2 * chunk);
   return prompts;
 }
 
 Question resolve_question(const Row& given, Inputs& inputs) {
   check_question(given);
-  Row keys = given;
-  keys.fill("time_model", intern("kernels"));
-  PointRow model = given_point(keys);
+  const Row& hardware =
+      inputs.hardware(interned(given.find("hardware").value_or(initial_values()["hardware"]))).row;
+  const double node = given.find("gpus_per_node")
+                          .value_or(hardware.find("gpus_per_node").value_or(initial_values()["gpus_per_node"]));
+  Row decode = pool_keys(given, kDecodePrefix, node);
+  PointRow model = given_point(decode);
   resolve_shape(model, inputs);
   require(model.row, "experts", ", or --model");
-  if (keys.has("traffic")) inputs.traffic(model.row, "traffic");
-  const Row& hardware = inputs.hardware(interned(keys.find("hardware").value_or(initial_values()["hardware"]))).row;
-  const double node = keys.find("gpus_per_node")
-                          .value_or(hardware.find("gpus_per_node").value_or(initial_values()["gpus_per_node"]));
-  if (keys.text("engine") == "sglang" || keys.text("dispatch").starts_with("sglang") ||
-      keys.text("placement") == "eplb_hierarchical")
-    keys["gpus_per_node"] = node;
+  if (decode.has("traffic")) inputs.traffic(model.row, "traffic");
   const int experts = model.row.whole("experts");
   const std::vector<int> widths = widths_for(given.whole("gpus"), static_cast<int>(node), experts);
 
-  Question question{given, "", given.whole("gpus"), !given.has("traffic"), {}, {}};
-  Row decode = keys;
+  Question question{given, "", given.whole("gpus"), !decode.has("traffic"), {}, {}};
   decode["context"] = given["input_tokens"] + std::floor(given["output_tokens"] / 2);
   question.decode.output_tokens = given["output_tokens"];
-  question.decode.batch_is_pinned = given.has("requests_per_gpu") || given.has("tokens_per_gpu");
+  question.decode.batch_is_pinned = decode.has("requests_per_gpu") || decode.has("tokens_per_gpu");
   ShapeFinder(question.decode, given["input_tokens"] + given["output_tokens"], INFINITY, inputs)
       .find(decode, widths, experts);
-  const double prompts = describe_prefill(given, keys, question.prefill);
   located("the prefill pool", [&] {
-    ShapeFinder(question.prefill, given["input_tokens"], prompts, inputs).find(keys, widths, experts);
+    Row prefill = pool_keys(given, kPrefillPrefix, node);
+    const double prompts = describe_prefill(prefill, question.prefill);
+    ShapeFinder(question.prefill, given["input_tokens"], prompts, inputs).find(prefill, widths, experts);
   });
   return question;
 }

@@ -63,6 +63,10 @@ std::vector<Field> fields_with(Trait trait) {
   return fields_where([=](const FieldInfo& field) { return field.has(trait); });
 }
 
+Field without_prefix(Field key) {
+  return Field::at(std::ranges::find(kFields, key->stem(), &FieldInfo::name) - kFields.begin());
+}
+
 const std::vector<Field>& sampled_results() {
   static const auto results = results_without(Trait::kRooflineOnly);
   return results;
@@ -95,6 +99,17 @@ void Row::overlay(const Row& other) {
   for (size_t i = 0; i < values_.size(); ++i) {
     if (!std::isnan(other.values_[i])) values_[i] = other.values_[i];
   }
+}
+
+Row Row::for_pool(std::string_view prefix) const {
+  Row pool = *this;
+  for (const Field key : all_keys()) {
+    if (key->has(Trait::kOfDecode) && prefix != kDecodePrefix) pool.clear(key);
+  }
+  for (const Field key : all_keys()) {
+    if (key->prefix == prefix && has(key)) pool[without_prefix(key)] = (*this)[key];
+  }
+  return pool;
 }
 
 std::string to_text(Type type, double value) {

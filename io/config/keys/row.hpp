@@ -43,6 +43,8 @@ class Row {
   }
   /// Takes every value that `other` has.
   void overlay(const Row& other);
+  /// The keys of the pool that has this prefix.
+  [[nodiscard]] Row for_pool(std::string_view prefix) const;
 
  private:
   std::array<double, kFields.size()> values_{};

@@ -1,89 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <cstdint>
-#include <string_view>
-#include <vector>
 
+#include "io/config/keys/field_info.hpp"
 #include "io/config/limits.hpp"
 
 // The one table of keys and results. It drives parsing, validation, help, the reference page and the summary.
 namespace moecarlo {
-
-enum class Type : uint8_t { kInteger, kReal, kBoolean, kChoice, kText, kPath, kPresetOrPath };
-enum class Role : uint8_t { kSampling, kTime, kResult };
-
-/// Whether a value names a file, or a preset that stands for one.
-constexpr bool names_file(Type type) { return type == Type::kPath || type == Type::kPresetOrPath; }
-constexpr bool is_text(Type type) { return type == Type::kChoice || type == Type::kText || names_file(type); }
-constexpr bool is_number(Type type) { return type == Type::kInteger || type == Type::kReal; }
-
-/// What else is true of a key or result. Code that needs such a list asks the table, and keeps none of its own.
-enum class Trait : uint8_t {
-  // Keys.
-  kOfModel,         ///< a model file may give it
-  kOfHardware,      ///< a hardware file may give it
-  kShorthand,       ///< it only stands for other keys, so it is no part of a point's id
-  kSizesExperts,    ///< there are no times without it
-  kOfFabric,        ///< it describes what joins the GPUs
-  kKernelsOnly,     ///< only the kernel model reads it, so other points leave it out
-  kRooflineKey,     ///< the kernel model does not read it
-  kOfBackbone,      ///< the kernel model has no step time without it
-  kOfTraffic,       ///< it says which recorded traffic is read, or how
-  kOfBalancing,     ///< it does nothing under forced balance
-  kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
-  kHoldsCommas,     ///< its text is one value, never a list
-  kFromPrice,       ///< it tells a policy what work costs; the time keys give it once, and it then decides samples
-  kAsks,            ///< it states a target or a question and changes no time, so it is no part of a point's id
-  kDeployOnly,      ///< only deploy takes it
-  kAlwaysShown,     ///< a table for people has it whenever it is given
-  // Results.
-  kSampledOnly,   ///< roofline does not give it
-  kRooflineOnly,  ///< only roofline gives it
-  kPerLayer,      ///< `analyze --by layer` gives it
-};
-
-struct FieldInfo {
-  std::string_view name;
-  Role role = Role::kResult;
-  Type type = Type::kReal;
-  std::string_view help;
-  std::string_view units = "1";
-  double least = 0;
-  double most = 0;
-  std::string_view initial;  ///< the default, if it is a constant
-  std::string_view usually;  ///< the default in words, if it is not
-  std::vector<std::string_view> (*choices)() = nullptr;
-  uint32_t traits = 0;
-
-  [[nodiscard]] constexpr bool is_text() const { return moecarlo::is_text(type); }
-
-  [[nodiscard]] constexpr bool has(Trait trait) const { return (traits >> static_cast<unsigned>(trait) & 1U) != 0; }
-
-  // Each of these gives the same row with one more property.
-  template <class T>
-  [[nodiscard]] constexpr FieldInfo with(T FieldInfo::*member, T value) const {
-    FieldInfo copy = *this;
-    copy.*member = value;
-    return copy;
-  }
-  template <class... Traits>
-  [[nodiscard]] constexpr FieldInfo mark(Traits... more) const {
-    return with(&FieldInfo::traits, (traits | ... | (1U << static_cast<unsigned>(more))));
-  }
-  [[nodiscard]] constexpr FieldInfo is(std::string_view value) const { return with(&FieldInfo::initial, value); }
-  [[nodiscard]] constexpr FieldInfo as(std::string_view words) const { return with(&FieldInfo::usually, words); }
-  [[nodiscard]] constexpr FieldInfo in(std::string_view unit) const { return with(&FieldInfo::units, unit); }
-  [[nodiscard]] constexpr FieldInfo timed() const { return with(&FieldInfo::role, Role::kTime); }
-  [[nodiscard]] constexpr FieldInfo asks() const { return timed().mark(Trait::kAsks, Trait::kFreeOfBaseline); }
-  [[nodiscard]] constexpr FieldInfo deploys() const { return asks().mark(Trait::kDeployOnly); }
-  [[nodiscard]] constexpr FieldInfo from_model(std::string_view words = "the model's") const {
-    return as(words).mark(Trait::kOfModel);
-  }
-  [[nodiscard]] constexpr FieldInfo from_hardware() const {
-    return as("the hardware's").timed().mark(Trait::kOfHardware);
-  }
-};
 
 namespace key_table {
 
@@ -129,7 +53,7 @@ constexpr FieldInfo ms(std::string_view name, std::string_view help) { return re
 inline constexpr double kMaxSeed = 9007199254740991;
 
 // clang-format off
-inline constexpr std::array kFields{
+inline constexpr std::array kListed{
   key("model", Type::kPresetOrPath, "A preset, a preset-style TOML file, or a Hugging Face config.json or its folder").mark(kShorthand),
   integer("experts", 1, kMaxExperts, "Routed experts in a layer").from_model("the model's or the traffic's"),
   integer("top_k", 1, kMaxTopK, "Distinct experts that a token picks").from_model("the model's or the traffic's"),
@@ -138,41 +62,41 @@ inline constexpr std::array kFields{
   integer("groups", 1, 256, "Contiguous expert groups; 1 takes off the group limit").from_model("the model's, else 1"),
   integer("groups_kept", 1, 256, "Groups that one token's picks may touch").from_model("the model's, else all"),
   key("dense_layers", Type::kText, "The model's layer numbers that are not MoE, such as 0-2 or 0-46/2").from_model("the model's or the traffic's").mark(kHoldsCommas),
-  key("drafter", Type::kBoolean, "Sample and price the drafter's MoE stages too; never in prefill").as("on if the model has one and tokens_per_request > 1"),
+  key("drafter", Type::kBoolean, "Sample and price the drafter's MoE stages too; never in prefill").as("on if the model has one and tokens_per_request > 1").mark(kOfDecode),
   integer("drafter_experts", 1, kMaxExperts, "Routed experts in a stage of the drafter").from_model(),
   integer("drafter_top_k", 1, kMaxTopK, "The drafter's top-k").from_model(),
   integer("drafter_layers", 0, 64, "The drafter's MoE stages").from_model(),
   choice("phase", phases, "In prefill, tokens_per_request is one prompt's chunk and speeds count prompt tokens").is("decode"),
   integer("prefill_layers", 1, kMaxLayers, "MoE layers that see the whole chunk in prefill").from_model("the model's, else all"),
   integer("prefill_tail_tokens", 0, kMaxGroupTokens, "Tokens of each request that the later layers see in prefill").from_model("the model's, else 0"),
-  integer("ep", 1, 4096, "GPUs in the expert-parallel group").as("required").mark(kFreeOfBaseline, kAlwaysShown),
-  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown),
-  real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1"),
-  integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded").mark(kAlwaysShown),
-  key("gpu_requests", Type::kText, "Requests on the GPUs that differ from requests_per_gpu, such as 0-3:0,7:96").mark(kHoldsCommas),
-  key("two_batch_overlap", Type::kBoolean, "Run two half batches, each hiding the other's exchange; a sampled layer-step is then one half").is("false"),
-  integer("redundant_slots", 0, kMaxSlots, "Spare slots in the group, at least; the slot total is rounded up to a multiple of ep").is("0"),
-  integer("redundant_slots_per_gpu", 0, kMaxSlots, "Spare slots on each GPU, at least").is("0"),
-  choice("routing", routings, "Where popularity comes from").as("measured if traffic is given, else uniform"),
-  real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5").mark(kOfBalancing),
-  key("traffic", Type::kPath, "A count dump or token trace: a file or a folder").mark(kOfTraffic),
-  key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit").mark(kOfTraffic),
-  key("traffic_layout", Type::kText, "What the traffic's axes are, such as 'step layer expert', or its columns, such as 'layer=blk count=n'").as("what the file proves").mark(kOfTraffic, kHoldsCommas),
-  key("traffic_clean", Type::kBoolean, "Drop what is plainly not traffic: warm-up tokens, dummy steps, a fused shared expert, a common factor").as("false").mark(kOfTraffic),
-  key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts").mark(kOfTraffic),
-  real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace").mark(kOfBalancing),
-  real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0").mark(kOfBalancing),
-  integer("drift_steps", 1, 1e9, "Time constant of that wander").is("10000").mark(kOfBalancing),
-  choice("placement", placements, "Which expert each slot holds").as("file if placement_file is given, else eplb").mark(kOfBalancing),
-  key("placement_file", Type::kPath, "A placement to score: an engine's file, or an array [layer, slot]").mark(kOfBalancing),
-  key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan").mark(kOfBalancing),
-  integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0").mark(kOfBalancing),
-  integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0").mark(kOfBalancing),
+  integer("ep", 1, 4096, "GPUs in the expert-parallel group").as("required").mark(kFreeOfBaseline, kAlwaysShown).of_decode().mark(kSearched),
+  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown).of_decode(),
+  real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1").mark(kOfDecode),
+  integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded").mark(kAlwaysShown).of_decode().mark(kSearched),
+  key("gpu_requests", Type::kText, "Requests on the GPUs that differ from requests_per_gpu, such as 0-3:0,7:96").mark(kHoldsCommas).of_decode(),
+  key("two_batch_overlap", Type::kBoolean, "Run two half batches, each hiding the other's exchange; a sampled layer-step is then one half").is("false").per_pool(),
+  integer("redundant_slots", 0, kMaxSlots, "Spare slots in the group, at least; the slot total is rounded up to a multiple of ep").is("0").of_decode().mark(kSearched),
+  integer("redundant_slots_per_gpu", 0, kMaxSlots, "Spare slots on each GPU, at least").is("0").of_decode(),
+  choice("routing", routings, "Where popularity comes from").as("measured if traffic is given, else uniform").per_pool(),
+  real("skew", 0, 8, "Zipf's rank exponent, or the log-normal sigma").is("0.5").mark(kOfBalancing).per_pool(),
+  key("traffic", Type::kPath, "A count dump or token trace: a file or a folder").mark(kOfTraffic).per_pool(),
+  key("traffic_array", Type::kText, "The array or column to read, where the traffic holds several that fit").mark(kOfTraffic).per_pool(),
+  key("traffic_layout", Type::kText, "What the traffic's axes are, such as 'step layer expert', or its columns, such as 'layer=blk count=n'").as("what the file proves").mark(kOfTraffic, kHoldsCommas).per_pool(),
+  key("traffic_clean", Type::kBoolean, "Drop what is plainly not traffic: warm-up tokens, dummy steps, a fused shared expert, a common factor").as("false").mark(kOfTraffic).per_pool(),
+  key("traffic_placement", Type::kPath, "The placement under which the traffic was recorded, if it counts slots and not experts").mark(kOfTraffic).per_pool(),
+  real("request_correlation", 0, 1, "Correlation between the picks of one request's tokens").as("0, or in decode the estimate from a trace").mark(kOfBalancing).of_decode(),
+  real("drift", 0, 8, "Stationary deviation of the wander in log-popularity").is("0").mark(kOfBalancing).per_pool(),
+  integer("drift_steps", 1, 1e9, "Time constant of that wander").is("10000").mark(kOfBalancing).per_pool(),
+  choice("placement", placements, "Which expert each slot holds").as("file if placement_file is given, else eplb").mark(kOfBalancing).per_pool(),
+  key("placement_file", Type::kPath, "A placement to score: an engine's file, or an array [layer, slot]").mark(kOfBalancing).of_decode(),
+  key("plan_traffic", Type::kPath, "Other traffic on which to make the first plan").mark(kOfBalancing).per_pool(),
+  integer("window", 0, 1e6, "Plan on this many of the latest steps; 0 plans on the true popularity").is("0").mark(kOfBalancing).per_pool(),
+  integer("interval", 0, 1e9, "Plan again every so many steps; 0 plans once").is("0").mark(kOfBalancing).per_pool(),
   choice("engine", engines, "Makes that engine's rule the default dispatch, and under kernels selects its floor_factor").mark(kShorthand, kOfBalancing),
-  choice("dispatch", dispatches, "How an expert's visits are split among its copies").as("the engine's, else random").mark(kOfBalancing),
-  key("loaded_placement", Type::kBoolean, "The engine loads the placement from a file, which changes SGLang's two rules").as("false for eplb and eplb_hierarchical outside place, else true").mark(kOfBalancing),
+  choice("dispatch", dispatches, "How an expert's visits are split among its copies").as("the engine's, else random").mark(kOfBalancing).per_pool(),
+  key("loaded_placement", Type::kBoolean, "The engine loads the placement from a file, which changes SGLang's two rules").as("false for eplb and eplb_hierarchical outside place, else true").mark(kOfBalancing).per_pool(),
   integer("gpus_per_node", 1, 4096, "For eplb_hierarchical and SGLang's rules; place takes the hardware's unless it is given").is("8").mark(kOfHardware),
-  integer("row_padding", 1, 4096, "An active slot's rows are rounded up to a multiple of this").is("1"),
+  integer("row_padding", 1, 4096, "An active slot's rows are rounded up to a multiple of this").is("1").per_pool(),
   real("slot_cost", 0, 1e12, "For fastest and least_time: reading a slot's weights, in units of one visit's arithmetic").as("from the time keys").mark(kFromPrice),
   real("visit_memory_cost", 0, 1e12, "Moving one visit's activations, in those units").as("from the time keys").mark(kFromPrice),
   real("visit_serial_cost", 0, 1e12, "The part of a visit that nothing hides, in those units").as("from the time keys").mark(kFromPrice),
@@ -213,37 +137,34 @@ inline constexpr std::array kFields{
   integer("domain_gpus", 1, 1e9, "GPUs in the scale-up domain").from_hardware().mark(kOfFabric),
   real("link_gb_per_s", 1e-6, 1e12, "Scale-up bandwidth of one GPU, each way").in("GB/s").from_hardware().mark(kOfFabric),
   real("nic_gbit_per_s", 1e-6, 1e12, "Network bandwidth of one GPU, beyond the domain").in("Gbit/s").from_hardware().mark(kOfFabric),
-  key("gpu_speeds", Type::kText, "Speeds of the GPUs that differ from 1, such as 5:0.9").timed().mark(kHoldsCommas),
+  key("gpu_speeds", Type::kText, "Speeds of the GPUs that differ from 1, such as 5:0.9").timed().mark(kHoldsCommas).of_decode(),
   key("kernels", Type::kPresetOrPath, "The constants of the GPU's kernels: hopper, blackwell or a TOML file").from_hardware().mark(kKernelsOnly),
   key("fp8_attention", Type::kBoolean, "The GPU's attention kernels compute on a quantised cache in FP8").from_hardware().as("the hardware's, else true").mark(kKernelsOnly),
   choice("vendor", vendors, "The GPU's maker; the kernels were measured on NVIDIA's").from_hardware().mark(kKernelsOnly),
-  real("floor_factor", 1e-6, 1e3, "Multiplies every kernel's fixed time").timed().as("the engine's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline),
-  real("work_factor", 1e-6, 1e3, "Multiplies the rest of every kernel's time").timed().as("the weight format's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline),
-  key("sends_each_pick", Type::kBoolean, "Inside a domain, decode sends a token once for each pick, not once to each GPU").timed().as("true for sglang").mark(kKernelsOnly, kFreeOfBaseline),
-  real("reserved_gb", 0, 1e12, "Memory for buffers and the runtime, and under the roofline for dense weights").in("GB").timed().as("15% of hbm_gb; under kernels, 10%").mark(kFreeOfBaseline),
+  real("floor_factor", 1e-6, 1e3, "Multiplies every kernel's fixed time").timed().as("the engine's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline).of_decode(),
+  real("work_factor", 1e-6, 1e3, "Multiplies the rest of every kernel's time").timed().as("the weight format's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline).of_decode(),
+  key("sends_each_pick", Type::kBoolean, "Inside a domain, decode sends a token once for each pick, not once to each GPU").timed().as("true for sglang").mark(kKernelsOnly, kFreeOfBaseline).per_pool(),
+  real("reserved_gb", 0, 1e12, "Memory for buffers and the runtime, and under the roofline for dense weights").in("GB").timed().as("15% of hbm_gb; under kernels, 10%").mark(kFreeOfBaseline).per_pool(),
   real("visit_bytes", 0, 1e12, "Activation bytes that a visit reads and writes").in("B").timed().as("3 x hidden; under kernels, by the weight format"),
   real("compute_efficiency", 1e-6, 1, "Share of the arithmetic roof that kernels reach").timed().is("1").mark(kRooflineKey, kFreeOfBaseline),
   real("memory_efficiency", 1e-6, 1, "Share of the memory bandwidth that kernels reach").timed().is("1").mark(kRooflineKey, kFreeOfBaseline),
   real("layer_latency_us", 0, 1e9, "Fixed time of a layer").in("us").timed().is("0").mark(kRooflineKey, kFreeOfBaseline),
   key("overlap", Type::kBoolean, "Memory and arithmetic overlap (their maximum) or do not (their sum)").timed().is("true").mark(kRooflineKey, kFreeOfBaseline),
-  choice("exchange", exchanges, "How dispatch and combine are priced; auto is serial, but under the roofline none inside the scale-up domain; fused needs kernels").timed().is("auto").mark(kFreeOfBaseline),
-  key("baseline", Type::kPresetOrPath, "A measured step-time curve, preset or CSV, that supplies the time outside routed experts; none takes it off").timed(),
-  real("rest_ms", 0, 1e9, "The time outside routed experts, as a straight line: its intercept").in("ms").timed(),
-  real("rest_ms_per_request", 0, 1e9, "The slope of that line, per request on a GPU").in("ms").timed().as("0 with rest_ms"),
+  choice("exchange", exchanges, "How dispatch and combine are priced; auto is serial, but under the roofline none inside the scale-up domain; fused needs kernels").timed().is("auto").mark(kFreeOfBaseline).per_pool(),
+  key("baseline", Type::kPresetOrPath, "A measured step-time curve, preset or CSV, that supplies the time outside routed experts; none takes it off").timed().of_decode(),
+  real("rest_ms", 0, 1e9, "The time outside routed experts, as a straight line: its intercept").in("ms").timed().of_decode(),
+  real("rest_ms_per_request", 0, 1e9, "The slope of that line, per request on a GPU").in("ms").timed().as("0 with rest_ms").of_decode(),
   real("draft_acceptance", 0, 1, "Share of drafted tokens that are accepted").timed().is("0.75"),
   integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out. Decode under kernels needs it").timed().as("the baseline's, else 0"),
-  real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0").mark(kOfBalancing),
+  real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0").mark(kOfBalancing).per_pool(),
   real("usd_per_gpu_hour", 0, 1e6, "What a GPU costs").in("USD/h").from_hardware().asks(),
-  real("min_user_speed", 0, 1e12, "The target: tokens per second for each user, at least").in("1/s").asks(),
+  real("min_user_speed", 0, 1e12, "The target: tokens per second for each user, at least").in("1/s").asks().mark(kOfDecode),
 
   integer("gpus", 2, 16384, "The GPUs at hand for both pools").as("required").deploys(),
   integer("input_tokens", 1, 1e8, "Tokens in a request's prompt").as("required").deploys(),
   integer("output_tokens", 1, 1e8, "Tokens that it generates").as("required").deploys(),
   real("cached_input_share", 0, 1, "Share of the prompt that a prefix cache spares prefill").as("0").deploys(),
   real("max_ttft_ms", 1e-3, 1e12, "The time to the first token, at most").in("ms").deploys(),
-  integer("prefill_ep", 1, 4096, "Pins the prefill pool's width, as ep pins the decode pool's").as("searched").deploys(),
-  integer("prefill_tokens_per_gpu", 1, kMaxGroupTokens, "Pins its batch: the whole prompts, or the even chunk of one, that fit in so many tokens").as("searched, up to 16384").deploys(),
-  integer("prefill_redundant_slots", 0, kMaxSlots, "Pins its spare slots").as("searched").deploys(),
 
   result("slots", "Slots in the group", Type::kInteger),
   result("slots_per_gpu", "Slots on each GPU", Type::kInteger),
@@ -301,6 +222,46 @@ inline constexpr std::array kFields{
 };
 // clang-format on
 
+inline constexpr std::array kPrefixes{kPrefillPrefix, kDecodePrefix};
+inline constexpr size_t kPrefixedCount =
+    kPrefixes.size() * std::ranges::count_if(kListed, [](const FieldInfo& field) { return field.has(kPerPool); });
+
+/// Calls `visit` with the number, prefix and bare key of each prefixed key.
+constexpr void for_each_prefixed(const auto& visit) {
+  size_t number = 0;
+  for (const std::string_view prefix : kPrefixes) {
+    for (const FieldInfo& field : kListed) {
+      if (field.has(kPerPool)) visit(number++, prefix, field);
+    }
+  }
+}
+
+/// The letters of their names, which a string_view needs somewhere to point to.
+inline constexpr auto kPrefixedNames = [] {
+  constexpr size_t kLongestName = 40;
+  std::array<std::array<char, kLongestName>, kPrefixedCount> names{};
+  for_each_prefixed([&](size_t number, std::string_view prefix, const FieldInfo& bare) {
+    std::ranges::copy(bare.name, std::ranges::copy(prefix, names[number].begin()).out);
+  });
+  return names;
+}();
+
+/// A prefixed key takes the values that its bare key does, and is part of a question until a pool is given it.
+inline constexpr auto kFields = [] {
+  std::array<FieldInfo, kListed.size() + kPrefixedCount> all;
+  std::ranges::copy(kListed, all.begin());
+  for_each_prefixed([&](size_t number, std::string_view prefix, const FieldInfo& bare) {
+    FieldInfo& field = all[kListed.size() + number] = bare;
+    field.name = kPrefixedNames[number].data();
+    field.prefix = prefix;
+    field.help = "The key without its prefix, for that pool alone";
+    field.initial = field.usually = "";
+    field.traits = 0;
+    field = bare.has(kHoldsCommas) ? field.deploys().mark(kHoldsCommas) : field.deploys();
+  });
+  return all;
+}();
+
 }  // namespace key_table
 
 using key_table::kFields;
@@ -326,6 +287,8 @@ struct Field {
 const std::vector<Field>& all_keys();
 const std::vector<Field>& fields_of(Role role);
 std::vector<Field> fields_with(Trait trait);
+/// The key that a prefixed one stands for.
+Field without_prefix(Field key);
 /// The results that a sampled point has, and those that one priced at the mean load has.
 const std::vector<Field>& sampled_results();
 const std::vector<Field>& roofline_results();

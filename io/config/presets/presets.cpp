@@ -23,7 +23,7 @@ const Preset* find_preset(std::string_view kind, std::string_view name) {
 }
 
 bool names_preset(Field key, std::string_view value) {
-  return find_preset(key->name, value) != nullptr || (key == "baseline" && plain_name(value) == "none");
+  return find_preset(key->stem(), value) != nullptr || (key->stem() == "baseline" && plain_name(value) == "none");
 }
 
 double relative_to(const fs::path& folder, Field key, double value) {
