@@ -16,14 +16,18 @@ SECTIONS = {
     "time key": ("Time keys", "These change the price and never the samples, so `analyze` takes them."),
     "deploy key": ("Keys of deploy", "These state [its question](deploy.md)."),
     "result": ("Results", "Imbalance figures cover the main model's layers, and times include the drafter."),
+    "deploy result": ("Results of deploy", "It also gives `user_tokens_per_s` and `usd_per_million_tokens`."),
 }
 
 
 def main() -> None:
     fields = json.loads(subprocess.check_output([sys.argv[1], "keys", "--format", "json"]))
+    for field in fields:
+        if field["role"] == "result" and field["only_in"]:
+            field["role"] = f"{field['only_in']} result"
     print(INTRODUCTION, end="")
     for role, (title, lead) in SECTIONS.items():
-        columns = ["units", "meaning"] if role == "result" else ["default", "allowed", "meaning"]
+        columns = ["units", "meaning"] if role.endswith("result") else ["default", "allowed", "meaning"]
         print(f"\n## {title}\n\n{lead}\n")
         print("| Name | " + " | ".join(column.title() for column in columns) + " |\n|---" + "|---" * len(columns) + "|")
         for field in fields:

@@ -57,7 +57,7 @@ class AdditionSearch {
     const hsize_t points = h5::shape_of(h5::open(group, "summary/point")).at(0);
     search_members(group, path, [&](hid_t member, const std::string& name, const std::string& inner) {
       if (!is_group(member)) return false;
-      if (name == "summary") return search_summary(member, inner);
+      if (name == "summary" || inner == "/answers") return search_summary(member, inner);
       expect_attributes(member, inner, {});
       if (name == "points") return search_points(member, inner, points);
       if (inner != "/baseline") return false;
@@ -69,7 +69,8 @@ class AdditionSearch {
   bool search_summary(hid_t group, const std::string& path) {
     expect_attributes(group, path, {"columns", "keys"});
     search_members(group, path, [&](hid_t member, const std::string& name, const std::string& inner) {
-      const bool known = name == "point" || std::ranges::count(kFields, name, &FieldInfo::name) > 0;
+      const bool known =
+          name == "point" || name == "answer" || std::ranges::count(kFields, name, &FieldInfo::name) > 0;
       return known && search_dataset(member, inner);
     });
     return true;

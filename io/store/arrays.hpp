@@ -9,7 +9,7 @@
 // The arrays that are stored for a point, and their way to and from chunks.
 namespace moecarlo {
 
-inline constexpr int kFormatVersion = 2;
+inline constexpr int kFormatVersion = 3;
 
 struct StageShape {
   std::vector<int32_t> layer_numbers;
@@ -57,7 +57,8 @@ struct ArrayInfo {
 std::span<const ArrayInfo> array_infos();
 
 /// The axes, each with the long name of its scale.
-inline constexpr std::array<Named<std::string_view>, 7> kAxes{{{"point", "number of the point's group"},
+inline constexpr std::array<Named<std::string_view>, 8> kAxes{{{"point", "number of the point's group"},
+                                                               {"answer", "answer, from the best"},
                                                                {"step", "step, counted from the first scored one"},
                                                                {"layer", "the model's own layer number"},
                                                                {"gpu", "GPU in the group"},

@@ -37,16 +37,19 @@ Json labels() {
 }  // namespace
 
 std::string catalog_text(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
-                         std::span<const Field> results, std::span<const Note> notes) {
+                         const Provenance& provenance, std::span<const Note> notes) {
   std::vector<Field> given = all_keys();
   std::erase_if(given, [&](Field key) {
     return std::ranges::none_of(points, [&](const PointRow& point) { return point.was_given(key); });
   });
   return dump({{"keys", field_names(key_columns(points))},
                {"given", field_names(given)},
-               {"results", field_names(results)},
+               {"results", field_names(provenance.results())},
                {"labels", labels()},
-               {"texts", {{"summary", text_columns(points)}, {"baseline/summary", text_columns(baseline_points)}}},
+               {"texts",
+                {{"summary", text_columns(points)},
+                 {"baseline/summary", text_columns(baseline_points)},
+                 {"answers", text_columns(provenance.answers)}}},
                {"notes", notes_to_json(notes)}});
 }
 

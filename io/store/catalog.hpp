@@ -8,6 +8,6 @@ namespace moecarlo {
 /// HDF5 keeps variable-length text in a heap that has no checksum, and can hang on one that is damaged. So the
 /// Python package reads this copy, which has a checksum, and leaves that heap to other readers.
 std::string catalog_text(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
-                         std::span<const Field> results, std::span<const Note> notes);
+                         const Provenance& provenance, std::span<const Note> notes);
 
 }  // namespace moecarlo

@@ -1,6 +1,7 @@
 #include "io/store/point.hpp"
 
 #include "io/formats/text/json.hpp"
+#include "io/formats/text/words.hpp"
 #include "io/store/codec.hpp"
 
 namespace moecarlo {
@@ -50,6 +51,34 @@ std::map<std::string, KeyFile> key_files_from_json(const Json& object) {
   return files;
 }
 
+std::string answers_to_text(std::span<const PointRow> answers) {
+  Json rows = Json::array();
+  for (const PointRow& answer : answers) {
+    Json& object = rows.emplace_back(Json::object());
+    for (size_t index = 0; index < kFields.size(); ++index) {
+      const Field field = Field::at(index);
+      if (!answer.row.has(field)) continue;
+      object[std::string(field->name)] =
+          field->is_text() ? Json(valid_utf8(answer.row.text(field))) : Json(answer.row[field]);
+    }
+  }
+  return answers.empty() ? "" : dump(rows);
+}
+
+std::vector<PointRow> answers_from_text(const std::string& text) {
+  std::vector<PointRow> answers;
+  for (const Json& object : text.empty() ? Json::array() : Json::parse(text)) {
+    Row& row = answers.emplace_back().row;
+    for (size_t index = 0; index < kFields.size(); ++index) {
+      const Field field = Field::at(index);
+      const auto value = object.find(field->name);
+      if (value == object.end() || value->is_null()) continue;
+      row[field] = field->is_text() ? intern(value->get<std::string>()) : value->get<double>();
+    }
+  }
+  return answers;
+}
+
 template <class Read>
 auto reading(std::string_view text, const Read& read) {
   try {
@@ -64,8 +93,7 @@ auto reading(std::string_view text, const Read& read) {
 std::vector<Field> key_columns(std::span<const PointRow> points) {
   std::vector<Field> keys = all_keys();
   std::erase_if(keys, [&](Field key) {
-    if (key->prefix.empty() || (key->prefix == kPrefillPrefix && without_prefix(key)->has(Trait::kSearched)))
-      return false;
+    if (key->prefix.empty() || without_prefix(key)->has(Trait::kSearched)) return false;
     return std::ranges::none_of(points, [&](const PointRow& point) { return point.row.has(key); });
   });
   return keys;
@@ -86,7 +114,7 @@ std::string provenance_to_text(const Provenance& provenance) {
                {"shard", provenance.shard},
                {"shards", provenance.shards},
                {"sampled", provenance.sampled},
-               {"deployments", provenance.deployments},
+               {"deployments", answers_to_text(provenance.answers)},
                {"models", key_files_to_json(documents.models)},
                {"hardware", key_files_to_json(documents.hardware)},
                {"baselines", baselines},
@@ -104,7 +132,7 @@ Provenance provenance_from_text(std::string_view text) {
     provenance.shards = whole_number(json.at("shards"), "shards", 1, kMaxPoints);
     provenance.shard = whole_number(json.at("shard"), "shard", 0, provenance.shards - 1);
     provenance.sampled = json.value("sampled", true);
-    provenance.deployments = json.value("deployments", "");
+    provenance.answers = answers_from_text(json.value("deployments", ""));
     Documents& documents = provenance.documents;
     documents.models = key_files_from_json(json.at("models"));
     documents.hardware = key_files_from_json(json.at("hardware"));

@@ -43,8 +43,8 @@ struct Provenance {
   int shard = 0;
   int shards = 1;
   Documents documents;
-  bool sampled = true;           ///< or else it holds only the summary of closed forms
-  std::string deployments = {};  ///< the rows that deploy answered with, as JSON
+  bool sampled = true;                 ///< or else it holds only the summary of closed forms
+  std::vector<PointRow> answers = {};  ///< the rows that deploy answered with
 
   [[nodiscard]] const std::vector<Field>& results() const {
     return sampled ? sampled_results() : roofline_results();

@@ -138,17 +138,18 @@ struct ResultWriter::State {
     dataset.close();
   }
 
-  void write_summary(const std::string& path, std::span<const PointRow> points) {
+  void write_table(const std::string& path, const std::string& axis, std::span<const PointRow> points,
+                   const std::vector<Field>& results) {
     const h5::Handle group = h5::create_group(file, path);
-    write_scale(group, "point", points.size(), identity);
+    write_scale(group, axis, points.size(), identity);
     std::vector<std::string_view> order;
     const std::vector<Field> keys = key_columns(points);
-    for (const auto* fields : {&keys, &provenance.results()}) {
+    for (const auto* fields : {&keys, &results}) {
       for (const Field field : *fields) {
         order.push_back(field->name);
         h5::Handle column = write_column(group, field, points);
         label(column, field->units, field->help);
-        scales.attach(file, column, std::array{path + "/point"});
+        scales.attach(file, column, std::array{fmt::format("{}/{}", path, axis)});
         column.close();
       }
     }
@@ -216,18 +217,20 @@ void ResultWriter::add(const SampleSource& source, const SampleShape& shape, std
 void ResultWriter::finish(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
                           std::span<const Note> notes) {
   const auto lock = h5::lock();
-  state_->write_summary("/summary", points);
+  const Provenance& provenance = state_->provenance;
+  state_->write_table("/summary", "point", points, provenance.results());
+  if (!provenance.answers.empty())
+    state_->write_table("/answers", "answer", provenance.answers, fields_with(Trait::kOfAnswer));
   if (!baseline_points.empty()) {
     if (!h5::exists(state_->file, "baseline")) h5::create_group(state_->file, "baseline");
-    state_->write_summary("/baseline/summary", baseline_points);
+    state_->write_table("/baseline/summary", "point", baseline_points, provenance.results());
   }
   std::vector<std::string> lines(notes.size());
   std::ranges::transform(notes, lines.begin(), &Note::line);
   h5::write_text(state_->file, "notes", fmt::format("{}", fmt::join(lines, "\n")));
   std::ranges::transform(notes, lines.begin(), &Note::code);
   h5::write_text(state_->file, "note_codes", fmt::format("{}", fmt::join(lines, "\n")));
-  h5::write_checked_text(state_->file, "catalog",
-                         catalog_text(points, baseline_points, state_->provenance.results(), notes));
+  h5::write_checked_text(state_->file, "catalog", catalog_text(points, baseline_points, provenance, notes));
   h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file.close();
 }

@@ -17,7 +17,7 @@ from moecarlo._checked import LazyArray, checked_json, member_names, members, re
 from moecarlo._errors import InputError
 from moecarlo._keys import FIRST_RESULT, axes_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Result:
@@ -56,7 +56,10 @@ class Result:
     @cached_property
     def deployments(self) -> pd.DataFrame:
         """The rows that `deploy` answered with, and their `decode_point` and `prefill_point`; empty for other files."""
-        return pd.DataFrame(json.loads(self._provenance.get("deployments") or "[]"))
+        if "answers" not in self._groups:  # format 2 has no columns for them
+            return pd.DataFrame(json.loads(self._provenance.get("deployments") or "[]"))
+        table = self._table("answers", "answer").reset_index(drop=True)
+        return table.mask(table == "").assign(label=table["label"]).dropna(axis="columns", how="all")
 
     @property
     def has_samples(self) -> bool:
@@ -113,7 +116,7 @@ class Result:
     def __repr__(self) -> str:
         return f"<moecarlo.Result {str(self.path)!r}: {len(self)} points>"
 
-    def _table(self, name: str) -> pd.DataFrame:
+    def _table(self, name: str, axis: str = "point") -> pd.DataFrame:
         columns = {}
         with reading(self.path):
             texts = self._catalog["texts"].get(name, {})
@@ -125,7 +128,7 @@ class Result:
                 else:
                     columns[key] = column.asstr()[:]
         order = [key for key in self._catalog["keys"] + self._catalog["results"] if key in columns]
-        table = pd.DataFrame(columns).set_index("point")[order + sorted(set(columns) - {"point", *order})]
+        table = pd.DataFrame(columns).set_index(axis)[order + sorted(set(columns) - {axis, *order})]
         table.attrs["keys"] = self.key_names
         settings = settings_of(self.sweep)
         table.attrs["given"] = self._catalog.get("given") or list(settings)

@@ -1,5 +1,4 @@
 #include "io/formats/text/files.hpp"
-#include "io/formats/text/json.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/deployment_table.hpp"
@@ -69,28 +68,14 @@ void add_other_batches(const Deployment& deployment, Inputs& inputs, std::vector
   }
 }
 
-Json row_as_json(const Table& table, size_t row) {
-  Json object = Json::object();
-  for (const Table::Column& column : table.columns()) {
-    const double value = column.get(row);
-    if (!is_known(value)) continue;
-    object[column.name] = is_text(column.type)         ? Json(valid_utf8(interned(value)))
-                          : column.type == Type::kReal ? Json(value)
-                                                       : Json(static_cast<int64_t>(value));
-  }
-  return object;
-}
-
-void store(const Request& request, const Sweep& cases, std::span<const Verdict> verdicts, const Table& table,
-           Inputs& inputs) {
+/// Gives each answer the numbers of its points.
+void store(const Request& request, const Sweep& cases, std::span<const Verdict> verdicts,
+           std::vector<PointRow>& answers, Inputs& inputs) {
   std::vector<Point> points;
-  Json rows = Json::array();
   for (size_t row = 0; row < verdicts.size(); ++row) {
     const Deployment& best = verdicts[row].best.value();
-    rows.push_back(row_as_json(table, row));
-    rows.back()["label"] = best.question->label;
-    rows.back()["decode_point"] = points.size();
-    rows.back()["prefill_point"] = points.size() + 1;
+    answers[row].row["decode_point"] = static_cast<double>(points.size());
+    answers[row].row["prefill_point"] = static_cast<double>(points.size() + 1);
     points.insert(points.end(), {best.decode.point, best.prefill.point});
     add_other_batches(best, inputs, points);
     if (const auto& other = verdicts[row].runner_up; other && other->decode.shape.ep != best.decode.shape.ep) {
@@ -101,7 +86,7 @@ void store(const Request& request, const Sweep& cases, std::span<const Verdict> 
   for (int64_t index = 0; Point & point : points) point.keys.index = index++;
   Execution how = request.storing();
   how.provenance = take_shard(points, {}, to_toml(cases), inputs.documents());
-  how.provenance.deployments = dump(rows);
+  how.provenance.answers = answers;
   SweepPoints sweep = with_measurements(std::move(points), inputs);
   execute(sweep, inputs, std::move(how));
   inputs.notes().note("wrote", "wrote " + printable(request.output));
@@ -137,13 +122,15 @@ Answer deploy_command(const Request& request, Inputs& inputs) {
     }
   }
   put_best_first(verdicts);
-  const Table table = deployment_table(verdicts);
-  if (!request.output.empty() && !verdicts.empty()) store(request, cases, verdicts, table, inputs);
+  std::vector<PointRow> answers(verdicts.size());
+  std::ranges::transform(verdicts, answers.begin(), deployment_row);
+  if (!request.output.empty() && !verdicts.empty()) store(request, cases, verdicts, answers, inputs);
   if (!request.output.empty() && verdicts.empty()) {
     inputs.notes().warn("not_written",
                         fmt::format("{} is not written{}", printable(request.output),
                                     fs::exists(request.output) ? ", and still holds what it did before" : ""));
   }
+  const Table table = deployment_table(std::move(answers));
   Answer answer(table, inputs);
   answer.display = {table};
   for (const Verdict& verdict : verdicts) answer.display.emplace_back("\n" + deployment_text(verdict));

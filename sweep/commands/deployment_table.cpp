@@ -23,16 +23,6 @@ Deployment at_band_end(Deployment deployment, double StepCost::*end) {
 double user_speed(const Deployment& one) { return one.decode.point.cost.user_tokens_per_s; }
 double imbalance_percent(const Pool& pool) { return 100 * pool.point.times.lost_ms() / pool.point.cost.step_ms; }
 
-/// The question's keys, with what they were resolved to.
-PointRow keys_of(const Deployment& one) {
-  PointRow keys = given_point(one.question->keys);
-  keys.row = one.decode.point.keys.row;
-  keys.row["prefill_ep"] = one.prefill.shape.ep;
-  keys.row["prefill_tokens_per_gpu"] = one.prefill.point.spec.scenario.batch().tokens;
-  keys.row["prefill_redundant_slots"] = one.prefill.shape.redundant_slots;
-  return keys;
-}
-
 std::string pool_text(const Pool& pool) {
   const bool is_decode = pool.point.spec.serving.phase == Phase::kDecode;
   return fmt::format(
@@ -84,52 +74,58 @@ std::string range_text(double low, double high, int decimals) {
   return is_known(low + high) ? fmt::format(" ({:.{}f} to {:.{}f})", low, decimals, high, decimals) : "";
 }
 
-void add_banded(Table& table, std::span<const Verdict> verdicts, const std::string& name,
-                const std::function<double(const Deployment&)>& figure) {
-  const auto ends = [&](size_t row) {
-    return std::pair(figure(at_band_end(verdicts[row].best.value(), &StepCost::step_ms_low)),
-                     figure(at_band_end(verdicts[row].best.value(), &StepCost::step_ms_high)));
-  };
-  table.add(name, Type::kReal, [&](size_t row) { return figure(verdicts[row].best.value()); });
-  table.add(name + "_low", Type::kReal, [&](size_t row) { return std::apply(smaller, ends(row)); });
-  table.add(name + "_high", Type::kReal, [&](size_t row) { return std::apply(larger, ends(row)); });
+void list_with_range(const Deployment& best, const std::function<double(const Deployment&)>& figure,
+                     const std::array<Field, 3>& value_low_high, Row& row) {
+  const auto& [value, low, high] = value_low_high;
+  const double if_fast = figure(at_band_end(best, &StepCost::step_ms_low));
+  const double if_slow = figure(at_band_end(best, &StepCost::step_ms_high));
+  row[value] = figure(best);
+  row[low] = smaller(if_fast, if_slow);
+  row[high] = larger(if_fast, if_slow);
+}
+
+void list_pool(const Deployment& best, const Pool& pool, std::string_view prefix, Row& row) {
+  const auto own = [&](std::string_view name) -> double& { return row[prefixed(prefix, name)]; };
+  own("ep") = pool.shape.ep;
+  own("requests_per_gpu") = pool.batch();
+  own("tokens_per_gpu") = pool.point.spec.scenario.batch().tokens;
+  own("redundant_slots") = pool.shape.redundant_slots;
+  own("gpus") = pool.gpus;
+  own("use") = best.use_of(pool);
+  own("step_ms") = pool.point.cost.step_ms;
+  own("imbalance_percent") = imbalance_percent(pool);
+  own("command") = intern(run_command_line(pool.point));
 }
 
 }  // namespace
 
-Table deployment_table(std::span<const Verdict> verdicts) {
-  const auto best = [&](size_t row) -> const Deployment& { return verdicts[row].best.value(); };
-  std::vector<PointRow> keys;
-  for (size_t row = 0; row < verdicts.size(); ++row) keys.push_back(keys_of(best(row)));
-  Table table = point_table(std::move(keys), {});
-  table.add("decode_ep", Type::kInteger, [&](size_t row) { return best(row).decode.shape.ep; });
-  table.add("decode_requests_per_gpu", Type::kInteger, [&](size_t row) { return best(row).decode.batch(); });
-  table.add("decode_redundant_slots", Type::kInteger,
-            [&](size_t row) { return best(row).decode.shape.redundant_slots; });
-  for (const auto& [name, member] :
-       {std::pair("decode", &Deployment::decode), std::pair("prefill", &Deployment::prefill)}) {
-    const auto pool = [&, member = member](size_t row) -> const Pool& { return best(row).*member; };
-    const std::string prefix = std::string(name) + "_";
-    table.add(prefix + "gpus", Type::kInteger, [&](size_t row) { return pool(row).gpus; });
-    table.add(prefix + "use", Type::kReal, [&](size_t row) { return best(row).use_of(pool(row)); });
-    table.add(prefix + "step_ms", Type::kReal, [&](size_t row) { return pool(row).point.cost.step_ms; });
-    table.add(prefix + "imbalance_percent", Type::kReal, [&](size_t row) { return imbalance_percent(pool(row)); });
-    table.add_text(prefix + "command", [&](size_t row) { return run_command_line(pool(row).point); });
-  }
-  table.add("requests_per_s", Type::kReal, [&](size_t row) { return best(row).requests_per_s(); });
-  add_banded(table, verdicts, "user_tokens_per_s", user_speed);
-  add_banded(table, verdicts, "ttft_ms", &Deployment::ttft_ms);
-  add_banded(table, verdicts, "output_tokens_per_s_per_gpu", &Deployment::output_tokens_per_s_per_gpu);
-  add_banded(table, verdicts, "usd_per_million_tokens", &Deployment::usd_per_million_tokens);
-  table.add_text("limited_by", [&](size_t row) { return std::string(best(row).limit()); });
-  table.add_text("limit", [&](size_t row) { return limit_text(best(row)); });
-  table.add_text("with_more_gpus", [&](size_t row) { return fuller_text(best(row)); });
-  table.add_text("runner_up", [&](size_t row) { return runner_up_text(verdicts[row]); });
-  table.add("runner_up_output_tokens_per_s_per_gpu", Type::kReal, [&](size_t row) {
-    const auto& other = verdicts[row].runner_up;
-    return other ? other->output_tokens_per_s_per_gpu() : kUnknown;
-  });
-  table.add_text("place_command", [&](size_t row) { return place_command_line(best(row).decode.point); });
+PointRow deployment_row(const Verdict& verdict) {
+  const Deployment& best = verdict.best.value();
+  PointRow answer = given_point(best.question->keys);
+  Row& row = answer.row = best.decode.point.keys.row;
+  list_pool(best, best.decode, kDecodePrefix, row);
+  list_pool(best, best.prefill, kPrefillPrefix, row);
+  row["requests_per_s"] = best.requests_per_s();
+  list_with_range(best, user_speed, {"user_tokens_per_s", "user_tokens_per_s_low", "user_tokens_per_s_high"}, row);
+  list_with_range(best, &Deployment::ttft_ms, {"ttft_ms", "ttft_ms_low", "ttft_ms_high"}, row);
+  list_with_range(
+      best, &Deployment::output_tokens_per_s_per_gpu,
+      {"output_tokens_per_s_per_gpu", "output_tokens_per_s_per_gpu_low", "output_tokens_per_s_per_gpu_high"}, row);
+  list_with_range(best, &Deployment::usd_per_million_tokens,
+                  {"usd_per_million_tokens", "usd_per_million_tokens_low", "usd_per_million_tokens_high"}, row);
+  row.set_text("limited_by", best.limit());
+  row.set_text("limit", limit_text(best));
+  row.set_text("with_more_gpus", fuller_text(best));
+  row.set_text("runner_up", runner_up_text(verdict));
+  if (verdict.runner_up)
+    row["runner_up_output_tokens_per_s_per_gpu"] = verdict.runner_up->output_tokens_per_s_per_gpu();
+  row.set_text("place_command", place_command_line(best.decode.point));
+  row.set_text("label", best.question->label);
+  return answer;
+}
+
+Table deployment_table(std::vector<PointRow> answers) {
+  Table table = point_table(std::move(answers), fields_with(Trait::kOfAnswer));
   table.show({"decode_ep", "decode_requests_per_gpu", "decode_gpus", "prefill_ep", "prefill_gpus",
               "user_tokens_per_s", "ttft_ms", "output_tokens_per_s_per_gpu", "usd_per_million_tokens",
               "limited_by"});

@@ -16,6 +16,7 @@ Answer keys_command(const Request& /*request*/, Inputs& inputs) {
   add("default", [](Field field) { return fmt::format("{}{}", field->usually, field->initial); });
   add("allowed", [](Field field) { return field->role == Role::kResult ? "" : allowed_values(field); });
   add("meaning", [](Field field) { return std::string(field->help); });
+  add("only_in", [](Field field) { return field->has(Trait::kDeployOnly) || field->has(Trait::kAnswerOnly) ? "deploy" : ""; });
   add("pools", [](Field field) -> std::string {
     if (!field->prefix.empty()) return "prefixed";
     return !field->has(Trait::kPerPool) ? "" : field->has(Trait::kOfDecode) ? "decode" : "both";

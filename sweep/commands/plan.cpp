@@ -95,7 +95,7 @@ Answer plan_command(const Request& request, Inputs& inputs) {
   std::string sweep_toml;
   if (is_result_file(request.file())) {
     file.emplace(request.file());
-    if (!file->provenance().deployments.empty())
+    if (!file->provenance().answers.empty())
       refuse("{} is from deploy, and holds only a few batches of two pools; ask deploy again, or analyze it",
              quote(request.file()));
     inputs.adopt(file->provenance().documents);

@@ -38,12 +38,13 @@ enum class Trait : uint8_t {
   kDeployOnly,      ///< only deploy takes it
   kPerPool,         ///< with the prefix prefill_ or decode_ it sets that pool alone
   kOfDecode,        ///< without a prefix it leaves the prefill pool alone
-  kSearched,        ///< deploy chooses it for prefill unless it is pinned
+  kSearched,        ///< deploy chooses it for each pool unless it is pinned
   kAlwaysShown,     ///< a table for people has it whenever it is given
   // Results.
   kSampledOnly,   ///< roofline does not give it
   kRooflineOnly,  ///< only roofline gives it
   kPerLayer,      ///< `analyze --by layer` gives it
+  kAnswerOnly,    ///< it is of a whole deployment, and no point has it
   kOfAnswer,      ///< deploy gives it
 };
 

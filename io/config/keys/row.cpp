@@ -35,7 +35,9 @@ std::vector<Field> fields_where(const Wanted& wanted) {
 }
 
 std::vector<Field> results_without(Trait trait) {
-  return fields_where([=](const FieldInfo& field) { return field.role == Role::kResult && !field.has(trait); });
+  return fields_where([=](const FieldInfo& field) {
+    return field.role == Role::kResult && !field.has(trait) && !field.has(Trait::kAnswerOnly);
+  });
 }
 
 [[noreturn]] void refuse_value(Field key, std::string_view value, std::string_view advice = "") {
@@ -63,8 +65,10 @@ std::vector<Field> fields_with(Trait trait) {
   return fields_where([=](const FieldInfo& field) { return field.has(trait); });
 }
 
-Field without_prefix(Field key) {
-  return Field::at(std::ranges::find(kFields, key->stem(), &FieldInfo::name) - kFields.begin());
+Field without_prefix(Field key) { return prefixed("", key->stem()); }
+
+Field prefixed(std::string_view prefix, std::string_view name) {
+  return Field::at(&find_named(kFields, fmt::format("{}{}", prefix, name)) - kFields.data());
 }
 
 const std::vector<Field>& sampled_results() {

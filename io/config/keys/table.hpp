@@ -49,6 +49,9 @@ constexpr FieldInfo choice(std::string_view name, Names (*choices)(), std::strin
   return key(name, Type::kChoice, help).with(&FieldInfo::choices, choices);
 }
 constexpr FieldInfo ms(std::string_view name, std::string_view help) { return result(name, help).in("ms"); }
+constexpr FieldInfo answer(std::string_view name, std::string_view help, Type type = Type::kReal) {
+  return result(name, help, type).mark(kOfAnswer, kAnswerOnly);
+}
 
 inline constexpr double kMaxSeed = 9007199254740991;
 
@@ -70,7 +73,7 @@ inline constexpr std::array kListed{
   integer("prefill_layers", 1, kMaxLayers, "MoE layers that see the whole chunk in prefill").from_model("the model's, else all"),
   integer("prefill_tail_tokens", 0, kMaxGroupTokens, "Tokens of each request that the later layers see in prefill").from_model("the model's, else 0"),
   integer("ep", 1, 4096, "GPUs in the expert-parallel group").as("required").mark(kFreeOfBaseline, kAlwaysShown).of_decode().mark(kSearched),
-  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown).of_decode(),
+  integer("requests_per_gpu", 1, kMaxGroupTokens, "Requests in one GPU's batch").as("required, or tokens_per_gpu").mark(kFreeOfBaseline, kAlwaysShown).of_decode().mark(kSearched),
   real("tokens_per_request", 1, kMaxGroupTokens, "Tokens of one request in a step; with a fraction, requests hold its floor or its ceiling").as("1").mark(kOfDecode),
   integer("tokens_per_gpu", 1, kMaxGroupTokens, "Tokens in one GPU's batch; alone in prefill, it is one request").as("requests_per_gpu x tokens_per_request, rounded").mark(kAlwaysShown).of_decode().mark(kSearched),
   key("gpu_requests", Type::kText, "Requests on the GPUs that differ from requests_per_gpu, such as 0-3:0,7:96").mark(kHoldsCommas).of_decode(),
@@ -208,10 +211,10 @@ inline constexpr std::array kListed{
   ms("step_ms", "The whole step; needs time_model = kernels, baseline or rest_ms"),
   ms("step_ms_low", "Under kernels: the low end of the band that holds eight in ten measured deployments"),
   ms("step_ms_high", "Its high end"),
-  result("user_tokens_per_s", "Tokens that one request gains").in("1/s"),
+  result("user_tokens_per_s", "Tokens that one request gains").in("1/s").mark(kOfAnswer),
   result("gpu_tokens_per_s", "Tokens that one GPU's requests gain").in("1/s"),
   result("meets_target", "user_tokens_per_s is at least min_user_speed", Type::kBoolean),
-  result("usd_per_million_tokens", "What those GPUs cost for a million of those tokens; deploy counts both pools").in("USD"),
+  result("usd_per_million_tokens", "What those GPUs cost for a million of those tokens; deploy counts both pools").in("USD").mark(kOfAnswer),
   result("expert_weight_gb", "The main model's routed experts on one GPU, with redundant slots").in("GB"),
   result("drafter_weight_gb", "The drafter's routed experts on one GPU").in("GB"),
   result("dense_weight_gb", "Under kernels: the weights outside routed experts on one GPU").in("GB"),
@@ -219,6 +222,37 @@ inline constexpr std::array kListed{
   result("kv_gb", "KV cache on one GPU").in("GB"),
   result("fits", "Weights, caches and reserved_gb fit in hbm_gb", Type::kBoolean),
   result("max_requests_per_gpu", "The most requests whose KV cache fits", Type::kInteger),
+
+  answer("decode_gpus", "GPUs in the decode pool", Type::kInteger),
+  answer("decode_use", "The share of what it could serve that the other pool lets it"),
+  answer("decode_step_ms", "Its step").in("ms"),
+  answer("decode_imbalance_percent", "The part of that step that is lost to imbalance").in("%"),
+  answer("decode_command", "The run command that gives that step", Type::kText),
+  answer("decode_point", "That point's number in the result file", Type::kInteger),
+  answer("prefill_gpus", "GPUs in the prefill pool", Type::kInteger),
+  answer("prefill_use", "The share of what it could serve that the other pool lets it"),
+  answer("prefill_step_ms", "Its step").in("ms"),
+  answer("prefill_imbalance_percent", "The part of that step that is lost to imbalance").in("%"),
+  answer("prefill_command", "The run command that gives that step", Type::kText),
+  answer("prefill_point", "That point's number in the result file", Type::kInteger),
+  answer("requests_per_s", "Requests that the deployment completes").in("1/s"),
+  answer("ttft_ms", "The time to the first token").in("ms"),
+  answer("output_tokens_per_s_per_gpu", "Output over the GPUs of both pools").in("1/s"),
+  answer("user_tokens_per_s_low", "The low end of its range").in("1/s"),
+  answer("user_tokens_per_s_high", "The high end").in("1/s"),
+  answer("ttft_ms_low", "The low end of its range").in("ms"),
+  answer("ttft_ms_high", "The high end").in("ms"),
+  answer("output_tokens_per_s_per_gpu_low", "The low end of its range").in("1/s"),
+  answer("output_tokens_per_s_per_gpu_high", "The high end").in("1/s"),
+  answer("usd_per_million_tokens_low", "The low end of its range").in("USD"),
+  answer("usd_per_million_tokens_high", "The high end").in("USD"),
+  answer("limited_by", "speed or memory, whichever stops the decode batch; pinned if it was given; prefill if decode is under 95% used", Type::kText),
+  answer("limit", "The same in a sentence", Type::kText),
+  answer("with_more_gpus", "What the GPUs that are left over would add", Type::kText),
+  answer("runner_up", "The best answer with another width", Type::kText),
+  answer("runner_up_output_tokens_per_s_per_gpu", "Its output").in("1/s"),
+  answer("place_command", "The command that writes the decode pool's placement", Type::kText),
+  answer("label", "The keys that tell this answer from the others", Type::kText),
 };
 // clang-format on
 
@@ -289,6 +323,8 @@ const std::vector<Field>& fields_of(Role role);
 std::vector<Field> fields_with(Trait trait);
 /// The key that a prefixed one stands for.
 Field without_prefix(Field key);
+/// A pool's own key or result, which must be in the table.
+Field prefixed(std::string_view prefix, std::string_view name);
 /// The results that a sampled point has, and those that one priced at the mean load has.
 const std::vector<Field>& sampled_results();
 const std::vector<Field>& roofline_results();
