@@ -2,24 +2,29 @@
 
 #include <algorithm>
 
+#include "analysis/unknown.hpp"
+
 namespace moecarlo {
 
+float merit(double gpu_tokens_per_s, double moe_us_per_token, double max_over_mean) {
+  if (is_known(gpu_tokens_per_s)) return static_cast<float>(gpu_tokens_per_s);
+  return static_cast<float>(is_known(moe_us_per_token) ? -moe_us_per_token : -max_over_mean);
+}
+
 std::vector<Ranked> rank(std::span<const Candidate> candidates) {
-  // Rounded to single precision, so that the order of a sum cannot break a tie.
-  const auto merit = [&](const Ranked& one) {
-    const Candidate& candidate = candidates[one.index];
-    return std::pair(static_cast<float>(candidate.throughput), static_cast<float>(candidate.speed));
+  const auto both = [&](const Ranked& one) {
+    return std::pair(candidates[one.index].merit, candidates[one.index].speed);
   };
   std::vector<Ranked> order(candidates.size());
   for (size_t i = 0; i < order.size(); ++i) order[i].index = i;
-  std::ranges::stable_sort(order, std::greater<>(), merit);
+  std::ranges::stable_sort(order, std::greater<>(), both);
   const Ranked* front = nullptr;
   for (Ranked& one : order) {
-    one.pareto = front == nullptr || merit(one).second > merit(*front).second || merit(one) == merit(*front);
+    one.pareto = front == nullptr || both(one).second > both(*front).second || both(one) == both(*front);
     if (one.pareto) front = &one;
   }
   std::ranges::stable_sort(order, std::less<>(), [&](const Ranked& one) {
-    return std::pair(-merit(one).first, candidates[one.index].gpus);
+    return std::pair(-both(one).first, candidates[one.index].gpus);
   });
   return order;
 }

@@ -30,15 +30,13 @@ def step_parts(rows: pd.DataFrame) -> pd.DataFrame:
     return parts.loc[:, (parts > 0).any()].fillna(0)
 
 
-def merit(rows: pd.DataFrame) -> tuple[str, bool]:
-    """The column to rank by, the nearest to throughput that there is, and whether less of it is better."""
-    for name in ("gpu_tokens_per_s", "moe_us_per_token", "max_over_mean"):
-        if name in rows and rows[name].notna().any():
-            return name, name != "gpu_tokens_per_s"
-    return "estimated_max_over_mean", True
+def _merit_before_format_3(rows: pd.DataFrame) -> pd.Series:
+    costs = rows.filter(["moe_us_per_token", "max_over_mean", "estimated_max_over_mean"])
+    return rows["gpu_tokens_per_s"].fillna(-costs.bfill(axis="columns").iloc[:, 0]).astype("float32")
 
 
 def best_first(rows: pd.DataFrame) -> pd.DataFrame:
-    """Like `plan`, it rounds to single precision, and gives a tie to the narrower group."""
-    name, ascending = merit(rows)
-    return rows.sort_values([name, "ep"], ascending=[ascending, True], key=lambda column: column.astype("float32"))
+    """By the program's `merit`. Like `plan`, it gives a tie to the narrower group."""
+    if "merit" not in rows:
+        rows = rows.assign(merit=_merit_before_format_3(rows))
+    return rows.sort_values(["merit", "ep"], ascending=[False, True])

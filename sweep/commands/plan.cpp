@@ -80,9 +80,10 @@ void drop_what_has_no_time(std::vector<Point>& points, bool whole_step, Notes& n
 
 Candidate candidate_of(const Point& point, bool whole_step) {
   const StepCost& cost = point.cost;
-  const int gpus = point.spec.scenario.gpus();
-  if (whole_step) return {cost.user_tokens_per_s, cost.gpu_tokens_per_s, gpus};
-  return {tokens_gained(point.spec) / cost.moe_ms, 1 / cost.moe_us_per_token, gpus};
+  const double speed = whole_step ? cost.user_tokens_per_s : tokens_gained(point.spec) / cost.moe_ms;
+  return {static_cast<float>(speed),
+          merit(whole_step ? cost.gpu_tokens_per_s : kUnknown, cost.moe_us_per_token, kUnknown),
+          point.spec.layout.gpus()};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "sweep/run/listing.hpp"
 
+#include "analysis/planning/ranking.hpp"
 #include "analysis/points/operating_point.hpp"
 #include "analysis/statistics/uniform.hpp"
 
@@ -20,14 +21,12 @@ void list_operating_point(const Spec& spec, Row& row) {
   row["ridge_requests_per_gpu"] = point.ridge_requests_per_gpu;
 }
 
-void list_uniform_estimates(const Scenario& scenario, Row& row) {
+double uniform_max_over_mean(const Scenario& scenario) {
   const Stage& main = scenario.main();
   const Batch& batch = scenario.first_layer_batch();
-  row["experts_touched"] = experts_touched(main, scenario.demand(main, 0).tokens());
-  row["estimated_max_over_mean"] =
-      estimated_max_over_mean(main.cluster, main.router.top_k,
-                              batch.tokens * main.mean_over_usual * main.visits_per_token() / main.router.top_k,
-                              variance_factor(batch, scenario.request_correlation));
+  return estimated_max_over_mean(main.cluster, main.router.top_k,
+                                 batch.tokens * main.mean_over_usual * main.visits_per_token() / main.router.top_k,
+                                 variance_factor(batch, scenario.request_correlation));
 }
 
 void list_memory(const Memory& memory, Row& row) {
@@ -89,12 +88,16 @@ PointRow listed(const Point& point) {
   all.row["usd_per_million_tokens"] = point.spec.hardware.usd_per_million_tokens(point.cost.gpu_tokens_per_s);
   if (const auto target = point.spec.serving.min_user_speed; target && is_known(point.cost.user_tokens_per_s))
     all.row.set_flag("meets_target", point.cost.user_tokens_per_s >= *target);
+  const Scenario& scenario = point.spec.scenario;
+  const double ratio = point.imbalance ? point.imbalance->max_over_mean : uniform_max_over_mean(scenario);
   if (point.imbalance) {
     list_sampled(*point.imbalance, point.times, point.cost, all.row);
   } else {
-    list_uniform_estimates(point.spec.scenario, all.row);
+    all.row["experts_touched"] = experts_touched(scenario.main(), scenario.demand(scenario.main(), 0).tokens());
+    all.row["estimated_max_over_mean"] = ratio;
     list_step(point.times, point.cost, all.row);
   }
+  all.row["merit"] = merit(point.cost.gpu_tokens_per_s, point.cost.moe_us_per_token, ratio);
   return all;
 }
 

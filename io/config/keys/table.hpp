@@ -222,6 +222,7 @@ inline constexpr std::array kListed{
   result("kv_gb", "KV cache on one GPU").in("GB"),
   result("fits", "Weights, caches and reserved_gb fit in hbm_gb", Type::kBoolean),
   result("max_requests_per_gpu", "The most requests whose KV cache fits", Type::kInteger),
+  result("merit", "What points are ranked by, the highest first: gpu_tokens_per_s, else minus moe_us_per_token, else minus max/mean"),
 
   answer("decode_gpus", "GPUs in the decode pool", Type::kInteger),
   answer("decode_use", "The share of what it could serve that the other pool lets it"),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from moecarlo._colours import COLOURS
 from moecarlo._keys import BATCH_KEYS, phrases, value_text
-from moecarlo._steps import merit, step_parts
+from moecarlo._steps import step_parts
 from moecarlo.report._study import Study
 from moecarlo.report._table import MOST_ROWS, cells
 
@@ -76,7 +76,6 @@ def page_data(study: Study) -> dict[str, Any]:
         "keys": [_key(rows, key) for key in study.keys],
         "values": {name: _values(rows[name]) for name in numeric} | {"point": rows.index.tolist()},
         "texts": texts,
-        "merit": merit(rows)[0],
         "parts": {name: _values(column) for name, column in step_parts(rows).items()},
         "measured": _measured(study.result.baseline),
         "samples": {int(rows.index.get_loc(number)): _samples(study, number) for number in detailed},

@@ -196,9 +196,7 @@ function widthPlot(view) {
   const others = tellingKeys(view.rows, data.keys.filter((key) => !key.isBatch)).filter((key) => key.name !== "ep");
   const usable = view.rows.filter((row) => values.fits[row] !== 0);
   const rivals = groupBy(usable, (row) => `${describe(row, others)} ${values.tokens_per_gpu[row]}`);
-  const sign = data.merit === "gpu_tokens_per_s" ? -1 : 1;
-  const merit = values[data.merit];
-  const rows = [...rivals.values()].map((all) => all.sort((a, b) => sign * (merit[a] - merit[b]) || values.ep[a] - values.ep[b])[0]);
+  const rows = [...rivals.values()].map((all) => all[0]); // rows come best first
   return [
     seriesTraces(view, "tokens_per_gpu", "ep", { onAxis: "ep", rows }),
     { xaxis: doublingAxis("tokens per GPU", view.rows, "tokens_per_gpu"), yaxis: doublingAxis("best EP width", view.rows, "ep") },
