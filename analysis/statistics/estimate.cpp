@@ -1,11 +1,11 @@
 #include "analysis/statistics/estimate.hpp"
 
 #include <bit>
-#include <boost/math/distributions/students_t.hpp>
 #include <cmath>
 
 #include "analysis/unknown.hpp"
 #include "sim/routing/drift.hpp"
+#include "sim/special_functions.hpp"
 
 namespace moecarlo {
 
@@ -83,8 +83,8 @@ double RatioEstimate::standard_error() const {
   const double length = static_cast<double>(steps_) / static_cast<double>(dependence_.batch_steps);
   const double error = std::sqrt(variance * length / (1 - dependence_.lost_variance)) / totals().second;
   if (!dependent || squares == 0) return error;
-  const boost::math::students_t spread(freedom * variance * variance / squares);  // Satterthwaite
-  return error * boost::math::quantile(spread, 0.975) / 1.96;
+  const double pooled_freedom = freedom * variance * variance / squares;  // Satterthwaite
+  return error * student_two_sided(pooled_freedom, 0.05) / 1.96;
 }
 
 void Quantiles::add(double value) {

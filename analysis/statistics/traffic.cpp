@@ -1,12 +1,11 @@
 #include "analysis/statistics/traffic.hpp"
 
-#include <boost/math/special_functions/erf.hpp>
 #include <cmath>
-#include <numbers>
 #include <numeric>
 
 #include "analysis/unknown.hpp"
 #include "sim/routing/routing.hpp"
+#include "sim/special_functions.hpp"
 
 namespace moecarlo {
 namespace {
@@ -88,7 +87,7 @@ LayerSkew measure_skew(const Traffic& traffic, int layer) {
   if (counted) target -= (top_k - target) / (result.tokens - 1);
   std::vector<double> scores(traffic.experts);  // Blom's expected normal order statistics
   for (int i = 0; i < traffic.experts; ++i) {
-    scores[i] = std::numbers::sqrt2 * boost::math::erfc_inv(2 * (i + 0.625) / (traffic.experts + 0.25));
+    scores[i] = -normal_quantile((i + 0.625) / (traffic.experts + 0.25));
   }
   std::vector<double> loads(traffic.experts);
   // Bisection, one binary digit at a time, since the sum of squares rises with the skew.

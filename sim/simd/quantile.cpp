@@ -1,15 +1,13 @@
 #include "sim/simd/quantile.hpp"
 
 #include <algorithm>
-#include <boost/math/special_functions/beta.hpp>
-#include <boost/math/special_functions/erf.hpp>
 #include <cmath>
 #include <numbers>
 
+#include "sim/special_functions.hpp"
+
 namespace moecarlo {
 namespace {
-
-using InDouble = boost::math::policies::policy<boost::math::policies::promote_double<false>>;
 
 /// Sums the probabilities from 0 upwards. The mean is small enough for the first not to underflow.
 int32_t search_from_zero(int32_t n, double p, double u) {
@@ -30,7 +28,7 @@ bool reaches(int32_t n, double p, int32_t k, double u) {
   if (k < 0 || k >= n) return k >= n;
   const double a = k + 1.0;
   const double b = n - k;
-  return u < 0.5 ? boost::math::ibetac(a, b, p) > u : boost::math::ibeta(a, b, p) < 1 - u;
+  return u < 0.5 ? incomplete_beta_complement(a, b, p) > u : incomplete_beta(a, b, p) < 1 - u;
 }
 
 }  // namespace
@@ -46,7 +44,7 @@ int32_t binomial_quantile(int32_t n, double p, double u) {
 
   const double q = 1 - p;
   const double sigma = std::sqrt(mean * q);
-  const double w = -std::numbers::sqrt2 * boost::math::erfc_inv(2 * u, InDouble());
+  const double w = normal_quantile(u);
   const double w2 = w * w;
   const double x = mean + sigma * w + (2 + 2 * p + (q - p) * w2) / 6 +
                    w * (14 * p * q - 2 - (1 + 2 * p * q) * w2) / (72 * sigma) +

@@ -3,11 +3,13 @@
 #include <doctest/doctest.h>
 
 #include <cmath>
+#include <numbers>
 
 #include "analysis/cost/rest.hpp"
 #include "analysis/planning/calibrate.hpp"
 #include "analysis/planning/ranking.hpp"
 #include "analysis/statistics/estimate.hpp"
+#include "sim/special_functions.hpp"
 #include "tests/support/statistics.hpp"
 
 namespace moecarlo::test {
@@ -73,6 +75,12 @@ TEST_CASE("the standard error of independent steps is the textbook one") {
   }
   CHECK(estimate.value() == doctest::Approx(4));
   CHECK(estimate.standard_error() == doctest::Approx(std::sqrt(38.0 / 3 / 4)));
+}
+
+TEST_CASE("Student's t is that of its closed forms, and nears the normal") {
+  CHECK(student_two_sided(1, 0.05) == doctest::Approx(std::tan(0.475 * std::numbers::pi)));
+  CHECK(student_two_sided(2, 0.05) == doctest::Approx(0.95 * std::sqrt(2 / (1 - 0.95 * 0.95))));
+  CHECK(student_two_sided(1e7, 0.05) == doctest::Approx(normal_quantile(0.975)));
 }
 
 TEST_CASE("quantiles are values that occurred") {
