@@ -140,7 +140,7 @@ struct ResultWriter::State {
 
   void write_table(const std::string& path, const std::string& axis, std::span<const PointRow> points,
                    const std::vector<Field>& results) {
-    const h5::Handle group = h5::create_group(file, path);
+    const h5::Handle group = h5::create_group(file, path, true);
     write_scale(group, axis, points.size(), identity);
     std::vector<std::string_view> order;
     const std::vector<Field> keys = key_columns(points);
@@ -170,7 +170,7 @@ ResultWriter::ResultWriter(const std::filesystem::path& path, Provenance provena
   h5::write_text(file, "program_version", MOECARLO_VERSION);
   h5::write_text(file, "sweep", state_->provenance.sweep);
   h5::write_checked_text(file, "provenance", provenance_to_text(state_->provenance));
-  h5::create_group(file, "points");
+  h5::create_group(file, "points", true);
 }
 
 ResultWriter::~ResultWriter() = default;

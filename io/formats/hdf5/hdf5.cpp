@@ -102,11 +102,10 @@ Handle open_file(const std::filesystem::path& path) {
   return Handle(H5Fopen(path.c_str(), H5F_ACC_RDONLY, access_list()));
 }
 
-Handle create_group(hid_t parent, const std::string& name) {
-  // A point's members and keys fit in the group's own header, which is faster and smaller than an index.
+Handle create_group(hid_t parent, const std::string& name, bool many) {
   constexpr unsigned kMostInHeader = 128;
   const Handle creation = untimed(H5P_GROUP_CREATE);
-  check(H5Pset_link_phase_change(creation, kMostInHeader, kMostInHeader));
+  if (!many) check(H5Pset_link_phase_change(creation, kMostInHeader, kMostInHeader));
   check(H5Pset_attr_phase_change(creation, kMostInHeader, kMostInHeader));
   return Handle(H5Gcreate2(parent, name.c_str(), H5P_DEFAULT, creation, H5P_DEFAULT));
 }

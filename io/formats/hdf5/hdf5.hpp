@@ -53,7 +53,9 @@ class Handle {
 /// In the 1.8 format, with no time stamps, so that any reader opens it and equal runs give equal files.
 Handle create_file(const std::filesystem::path& path);
 Handle open_file(const std::filesystem::path& path);
-Handle create_group(hid_t parent, const std::string& name);
+/// A group keeps its members and attributes in its header, which is small and quick for a point's. `many` members
+/// get an index, since HDF5 goes over the whole header again for each that is added.
+Handle create_group(hid_t parent, const std::string& name, bool many = false);
 Handle open(hid_t parent, const std::string& name);
 bool exists(hid_t group, const std::string& name);
 /// Hard links only, so that a file cannot lead to another.
