@@ -52,6 +52,24 @@ void plan_eplb(benchmark::State& state) {
   }
 }
 
+/// Ranks that differ in their number of requests, and requests that differ in their context.
+void price_unequal_ranks(benchmark::State& state, const std::string& changes) {
+  Notes notes;
+  Inputs inputs(notes);
+  const Spec spec =
+      resolve(parse_keys("model=deepseek-v3 time_model=kernels requests_per_gpu=64 " + changes), inputs).spec;
+  StepOptions options = spec.serving.step;
+  options.tabulated_tokens = 8192;  // vLLM's limit for a step
+  const StepModel model(shard(spec.model, spec.layout), spec.hardware, spec.serving.time, options);
+  std::vector<RankLoad> ranks(spec.layout.ranks(), RankLoad(model.shapes()));
+  Stream stream(StreamKey{2});
+  for (RankLoad& rank : ranks) {
+    for (int left = 1 + stream.below(128); left > 0; --left)
+      rank.add(model.shapes(), stream.below(30'000), spec.serving.tokens_per_request);
+  }
+  for ([[maybe_unused]] auto iteration : state) benchmark::DoNotOptimize(model.price(ranks));
+}
+
 void add(const std::string& name, const std::string& changes, int64_t target = 0) {
   benchmark::RegisterBenchmark(name.c_str(), sample, changes, target)->Unit(benchmark::kMillisecond)->UseRealTime();
 }
@@ -77,6 +95,9 @@ void add_cases() {
           fmt::format("model={} tokens_per_gpu={} layers=8 redundant_slots=0", model, tokens));
     }
   }
+  benchmark::RegisterBenchmark("step/32_ranks", price_unequal_ranks, "ep=32");
+  benchmark::RegisterBenchmark("step/64_ranks", price_unequal_ranks, "ep=64");
+  benchmark::RegisterBenchmark("step/32_ranks_with_drafts", price_unequal_ranks, "ep=32 tokens_per_request=3");
   benchmark::RegisterBenchmark("plan/eplb_58_layers", plan_eplb)->Unit(benchmark::kMillisecond);
 }
 

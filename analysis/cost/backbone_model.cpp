@@ -11,15 +11,6 @@ constexpr double kSmallKernels = 2;
 
 }  // namespace
 
-TokenCount in_one_pass(const RankLoad& rank, View view, int passes) {
-  const TokenCount& whole = rank.seen[view];
-  if (passes == 1 || whole.requests == 0 || view >= View::kSampled) return whole;
-  const auto larger_part = [&](double count) { return std::ceil(std::round(count) / passes); };
-  const double requests = larger_part(whole.requests);
-  return {requests, std::min(larger_part(rank.seen[View::kFresh].tokens),
-                             std::ceil(std::round(whole.tokens) * requests / whole.requests))};
-}
-
 /// Turns microseconds of floor, bytes and FLOPs into milliseconds.
 class BackboneModel::Rates {
  public:
@@ -53,6 +44,7 @@ BackboneModel::BackboneModel(const Shapes& shapes, const Backbone& backbone, con
     blocks[layers.view] += layers.calls;
   }
   for (const View view : Calls::kViews) {
+    if (!token_kernels_[view].all.empty()) views_.push_back(view);
     const double small = kSmallKernels * blocks[view];
     add_plain(view, StepPart::kDense, small * rates.floor(c.gemm_floor),
               small * rates.moving(small_kernel_bytes(backbone), c.gemm_mem));
@@ -72,12 +64,12 @@ void BackboneModel::add_products(const Matrices& matrices, const Rates& rates) {
   for (const View view : Calls::kViews) {
     const double calls = matrices.calls[view] * passes_of(matrices.part);
     if (calls == 0) continue;
-    token_kernels_[view].push_back({.part = matrices.part,
-                                    .floor = calls * rates.floor(floor_us),
-                                    .weights = calls * rates.moving(none.bytes, c.gemm_mem),
-                                    .memory = calls * rates.moving(one.bytes - none.bytes, c.gemm_mem),
-                                    .arithmetic = calls * rates.computing(one.flops, roof, efficiency),
-                                    .serial = 0});
+    token_kernels_[view].all.push_back({.part = matrices.part,
+                                        .floor = calls * rates.floor(floor_us),
+                                        .weights = calls * rates.moving(none.bytes, c.gemm_mem),
+                                        .memory = calls * rates.moving(one.bytes - none.bytes, c.gemm_mem),
+                                        .arithmetic = calls * rates.computing(one.flops, roof, efficiency),
+                                        .serial = 0});
   }
 }
 
@@ -108,10 +100,10 @@ void BackboneModel::add_attention(const AttentionCalls& layers, const Backbone& 
             layers.calls * rates.moving(stream_bytes * c.hyper_passes));
 }
 
-/// They join a product of the same part, which spares a square root for each rank. A part that runs has a product.
+/// They join a product of the same part. A part that runs has a product.
 void BackboneModel::add_plain(View view, StepPart part, double floor_ms, double ms_per_token) {
-  const auto product = std::ranges::find(token_kernels_[view], part, &TokenKernel::part);
-  if (product == token_kernels_[view].end()) return;
+  const auto product = std::ranges::find(token_kernels_[view].all, part, &TokenKernel::part);
+  if (product == token_kernels_[view].all.end()) return;
   product->floor += passes_of(part) * floor_ms;
   product->serial += passes_of(part) * ms_per_token;
 }
@@ -123,7 +115,7 @@ double BackboneModel::keys_ms(const RankLoad& rank) const noexcept {
     const AttentionWork& work = rank.attention[i];
     TokenCount share{1, 1};  // of the work, in one pass
     if (const TokenCount& whole = rank.seen[kernel.view]; passes_ > 1 && whole.requests > 0) {
-      const TokenCount part = in_one_pass(rank, kernel.view, passes_);
+      const TokenCount part = rank.in_one_pass(kernel.view, passes_);
       share = {part.requests / whole.requests, part.tokens / whole.tokens};
     }
     const double bytes = work.cache_bytes * (kernel.reads_for_each_token ? share.tokens : share.requests) +
@@ -137,40 +129,41 @@ double BackboneModel::keys_ms(const RankLoad& rank) const noexcept {
   return ms;
 }
 
+BackboneModel::ByPart BackboneModel::TokenKernels::ms(double tokens) const noexcept {
+  ByPart by_part{};
+  for (const TokenKernel& kernel : all) {
+    by_part[static_cast<size_t>(kernel.part)] +=
+        kernel.floor + tokens * kernel.serial +
+        hypotenuse(kernel.weights + tokens * kernel.memory, tokens * kernel.arithmetic);
+  }
+  return by_part;
+}
+
+void BackboneModel::tabulate(int most_tokens) {
+  for (const View view : views_) {
+    TokenKernels& kernels = token_kernels_[view];
+    kernels.table.resize(most_tokens + 1);
+    for (int tokens = 0; tokens <= most_tokens; ++tokens) kernels.table[tokens] = kernels.ms(tokens);
+  }
+}
+
 BackboneTimes BackboneModel::slowest(std::span<const RankLoad> ranks, const GpuSpeeds& speeds) const noexcept {
-  // Square roots take most of the time, so ranks go side by side through plain loops, which the compiler
-  // vectorises.
-  constexpr size_t kRanksAtOnce = 8;
-  using ByRank = std::array<double, kRanksAtOnce>;
   BackboneTimes slowest{0, 0, 0};
-  for (size_t first = 0; first < ranks.size(); first += kRanksAtOnce) {
-    const auto some = ranks.subspan(first, std::min(kRanksAtOnce, ranks.size() - first));
-    std::array<ByRank, 3> by_part{};
-    for (const View view : Calls::kViews) {
-      if (token_kernels_[view].empty()) continue;
-      ByRank tokens{};
-      ByRank runs{};  // 1 or 0
-      for (size_t rank = 0; rank < some.size(); ++rank) {
-        const TokenCount seen = in_one_pass(some[rank], view, passes_);
-        tokens[rank] = seen.tokens;
-        runs[rank] = seen.requests > 0 ? 1 : 0;
-      }
-      for (const TokenKernel& kernel : token_kernels_[view]) {
-        ByRank& ms = by_part[static_cast<size_t>(kernel.part)];
-        for (size_t rank = 0; rank < kRanksAtOnce; ++rank) {
-          const double count = tokens[rank];
-          ms[rank] += runs[rank] * (kernel.floor + count * kernel.serial +
-                                    hypotenuse(kernel.weights + count * kernel.memory, count * kernel.arithmetic));
-        }
-      }
+  for (size_t number = 0; number < ranks.size(); ++number) {
+    const RankLoad& rank = ranks[number];
+    BackboneTimes own{keys_ms(rank), 0, 0};
+    if (!is_known(own.attention_ms)) return {};
+    for (const View view : views_) {
+      const TokenCount seen = rank.in_one_pass(view, passes_);
+      if (seen.requests == 0) continue;
+      const TokenKernels& kernels = token_kernels_[view];
+      const auto row = static_cast<int64_t>(seen.tokens);
+      const bool is_listed = row < std::ssize(kernels.table) && static_cast<double>(row) == seen.tokens;
+      const auto [attention, dense, head] = is_listed ? kernels.table[row] : kernels.ms(seen.tokens);
+      own = {own.attention_ms + attention, own.dense_ms + dense, own.head_ms + head};
     }
-    const auto& [attention, dense, head] = by_part;
-    for (size_t rank = 0; rank < some.size(); ++rank) {
-      const BackboneTimes own{attention[rank] + keys_ms(some[rank]), dense[rank], head[rank]};
-      if (!is_known(own.attention_ms)) return {};
-      if (const double speed = speeds.of(first + rank); own.total_ms() > speed * slowest.total_ms())
-        slowest = {own.attention_ms / speed, own.dense_ms / speed, own.head_ms / speed};
-    }
+    if (const double speed = speeds.of(number); own.total_ms() > speed * slowest.total_ms())
+      slowest = {own.attention_ms / speed, own.dense_ms / speed, own.head_ms / speed};
   }
   return slowest;
 }

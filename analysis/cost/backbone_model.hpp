@@ -16,9 +16,6 @@ struct BackboneTimes {
   [[nodiscard]] double total_ms() const { return attention_ms + dense_ms + head_ms; }
 };
 
-/// What a layer sees of a view in one of the step's `passes`. Under two-batch overlap that is the larger half.
-TokenCount in_one_pass(const RankLoad& rank, View view, int passes);
-
 /// The kernels outside routed experts, with their rates worked out. Each takes a fixed floor, and then the
 /// hypotenuse of its memory time and its arithmetic time: near the ridge real kernels hide neither behind the
 /// other.
@@ -26,6 +23,9 @@ class BackboneModel {
  public:
   BackboneModel(const Shapes& shapes, const Backbone& backbone, const Hardware& hardware, const TimeModel& time,
                 int passes);
+
+  /// Works out ahead the time of up to so many tokens, which spares each rank a square root for each matrix.
+  void tabulate(int most_tokens);
 
   /// Of the rank that takes longest, which the others wait for. Unknown if some request's context is.
   [[nodiscard]] BackboneTimes slowest(std::span<const RankLoad> ranks, const GpuSpeeds& speeds) const noexcept;
@@ -41,6 +41,14 @@ class BackboneModel {
     double memory;
     double arithmetic;
     double serial;
+  };
+  using ByPart = std::array<double, 3>;
+  /// Those that see one view.
+  struct TokenKernels {
+    std::vector<TokenKernel> all;
+    std::vector<ByPart> table;  ///< their time by the number of tokens, as far as it was worked out ahead
+
+    [[nodiscard]] ByPart ms(double tokens) const noexcept;
   };
   /// All the calls of an attention core and its index, in milliseconds for a byte or a FLOP of one call.
   struct KeyKernel {
@@ -61,7 +69,8 @@ class BackboneModel {
   [[nodiscard]] double keys_ms(const RankLoad& rank) const noexcept;
 
   int passes_;
-  ByView<std::vector<TokenKernel>> token_kernels_;
+  ByView<TokenKernels> token_kernels_;
+  std::vector<View> views_;  ///< those that some kernel sees
   std::vector<KeyKernel> key_kernels_;
 };
 

@@ -27,4 +27,11 @@ void RankLoad::add(const Shapes& shapes, double cached, double fresh, double cou
   }
 }
 
+TokenCount RankLoad::larger_part(View view, int passes) const {
+  const TokenCount& whole = seen[view];
+  const double requests = std::ceil(whole.requests / passes);
+  const double most_tokens = std::ceil(std::round(seen[View::kFresh].tokens) / passes);
+  return {requests, std::min(most_tokens, std::ceil(std::round(whole.tokens) * requests / whole.requests))};
+}
+
 }  // namespace moecarlo

@@ -20,6 +20,16 @@ struct RankLoad {
   /// Adds `count` requests, each with so many tokens in the cache and so many to work on. As in the engines, a
   /// request goes to the decode kernel if it brings no more tokens than speculation verifies.
   void add(const Shapes& shapes, double cached, double fresh, double count = 1);
+
+  /// What a layer sees of a view in one of the step's `passes`. Under two-batch overlap that is the larger half.
+  /// The head runs once, on all.
+  [[nodiscard]] TokenCount in_one_pass(View view, int passes) const {
+    return passes == 1 || seen[view].requests == 0 || view >= View::kSampled ? seen[view]
+                                                                             : larger_part(view, passes);
+  }
+
+ private:
+  [[nodiscard]] TokenCount larger_part(View view, int passes) const;
 };
 
 }  // namespace moecarlo

@@ -24,7 +24,8 @@ StepModel::StepModel(Shapes shapes, const Hardware& hardware, const TimeModel& t
     single_prices_.push_back({experts, exchange});
   }
   if (time.prices_backbone && shapes_.backbone)
-    backbone_.emplace(shapes_, *shapes_.backbone, hardware, time, options_.passes);
+    backbone_.emplace(shapes_, *shapes_.backbone, hardware, time, options_.passes)
+        .tabulate(options_.tabulated_tokens);
 }
 
 StepModel::GroupLoad StepModel::group_load(std::span<const RankLoad> ranks) const noexcept {
@@ -34,7 +35,7 @@ StepModel::GroupLoad StepModel::group_load(std::span<const RankLoad> ranks) cons
   for (const RankLoad& rank : ranks) {
     tokens += rank.seen[View::kFresh].tokens;
     fullest = std::max(fullest, rank.seen[View::kFresh].tokens);
-    for (const View view : kLayerViews) group.mean_tokens[view] += in_one_pass(rank, view, options_.passes).tokens;
+    for (const View view : kLayerViews) group.mean_tokens[view] += rank.in_one_pass(view, options_.passes).tokens;
   }
   const auto count = static_cast<double>(ranks.size());
   for (const View view : kLayerViews) group.mean_tokens[view] /= count;

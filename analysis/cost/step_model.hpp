@@ -11,6 +11,8 @@ struct StepOptions {
   int passes = 1;  ///< through each layer: 2 under two-batch overlap
   int row_padding = 1;
   GpuSpeeds speeds = {};
+  /// For a caller that prices many steps: a rank with up to so many tokens is priced sooner, to the same time.
+  int tabulated_tokens = 0;
 };
 
 /// What a layer of one stage adds to a step, in milliseconds, for whatever visits its GPUs get.
