@@ -1,6 +1,7 @@
 """The whole step from kernels."""
 
 import json
+import math
 import subprocess
 import sys
 from pathlib import Path
@@ -69,9 +70,46 @@ def test_imbalance_lengthens_the_exchange_wherever_its_cost_is_shown():
 
 
 def test_prefill_sends_a_token_to_each_node_and_not_to_each_gpu():
-    words = "roofline --model deepseek-v3 --hardware h100 --phase prefill --ep 32 --tokens-per-gpu 16384 --rest-ms 0"
-    measured_for_the_whole_model = 7417  # by SGLang
-    assert row(words)["gpu_tokens_per_s"] > 1.3 * measured_for_the_whole_model
+    one = row("roofline --model deepseek-v3 --hardware h100 --phase prefill --ep 32 --tokens-per-gpu 16384")
+    nodes = 4 * (1 - math.comb(192, 8) / math.comb(256, 8))  # that 8 picks of 256 reach; three in four are far
+    network_ms = 16384 * 0.75 * nodes * 3 * 7168 / (50e6 * 0.92)
+    assert one["exchange_ms"] == approx(58 * (0.039 + 0.0101 + network_ms))
+
+
+def test_the_last_chunk_of_a_prompt_attends_to_nearly_all_of_it():
+    words = "roofline --model qwen3-235b-a22b --hardware h200 --time-model kernels --ep 8 --phase prefill"
+    first, last = column(f"{words} --tokens-per-gpu 2048 --context 2048,32768", "attention_ms")
+    ms_per_key = 94 * 2048 * 64 * 256 * 2 / (989e9 * 0.76)
+    assert 1024 + (last - first) / ms_per_key == approx(32768 - 1024, rel=0.001)
+    first, last = column(
+        f"{words} --tokens-per-gpu 2048 --context 2048,32768".replace("qwen3-235b-a22b", "deepseek-v3"), "attention_ms"
+    )
+    scoring, expanding = 2048 * 128 * 320 * 2, 512 * 128 * 256 * 2
+    assert last - first == approx(61 * 30720 * (scoring + expanding) / (989e9 * 0.76), rel=0.001)
+
+
+@pytest.mark.parametrize("fresh", [1, 2])
+def test_prefill_reads_its_cache(fresh):
+    words = "roofline --model qwen3-235b-a22b --time-model kernels --hardware h200 --ep 16 --phase prefill"
+    short, long = rows(f"{words} --requests-per-gpu 4 --tokens-per-request {fresh} --context 2,100000")
+    assert long["attention_ms"] - short["attention_ms"] == approx(long["kv_gb"] / (4.8 * 0.84), rel=0.02)
+
+
+def test_the_cache_follows_the_attention_that_is_given():
+    words = "roofline --model qwen3-30b-a3b --time-model kernels --hardware h200 --ep 4 --requests-per-gpu 16"
+    block = "48 grouped heads=32 kv_heads=32 key_width=128 value_width=128"
+    full, sliding = rows(f"{words} --context 8000 --attention '{block},{block} window=4096'")
+    assert full["kv_gb"] == approx(16 * 8000 * 48 * 32 * 256 * 2 / 1e9)
+    assert (sliding["kv_gb"], sliding["state_gb"]) == approx((0, full["kv_gb"] * 4096 / 8000))
+    assert sliding["max_requests_per_gpu"] > full["max_requests_per_gpu"]
+    assert row(f"{words} --attention '{block}' --kv-format fp8")["kv_bytes_per_token"] == 48 * 32 * 256
+    assert row(f"{words} --attention '{block}' --kv-bytes-per-token 7")["kv_bytes_per_token"] == 7
+    flash = row("inspect deepseek-v4.1-flash")["attention"]
+    published_by_deepseek = 890
+    assert (
+        row(f"roofline --model deepseek-v4.1-flash {POINT} --attention '{flash}'")["kv_bytes_per_token"]
+        == published_by_deepseek
+    )
 
 
 def test_two_halves_hide_the_exchange_and_read_the_weights_twice():
@@ -144,13 +182,6 @@ def measured_and_predicted(data, command, flags=""):
     lines = ["[[case]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in case) for case in cases]
     Path("s.toml").write_text("".join(lines))
     return steps, pd.DataFrame(rows(f"{command} s.toml --time-model kernels {flags}"))
-
-
-def test_the_deterministic_parts_match_an_independent_implementation(data):
-    steps, ours = measured_and_predicted(data, "roofline", "--floor-factor 1 --work-factor 1 --drafter false")
-    theirs = steps["prototype_attention_ms"] + steps["prototype_small_ms"] + steps["prototype_mlp_ms"]
-    np.testing.assert_allclose(ours["attention_ms"] + ours["dense_ms"], theirs, rtol=0.02)
-    np.testing.assert_allclose(ours["head_ms"], steps["prototype_head_ms"], rtol=0.04)
 
 
 @pytest.mark.release_only

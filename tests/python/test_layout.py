@@ -33,3 +33,10 @@ def test_keys_are_read_by_name_only_where_they_are_parsed_or_printed():
     folders = ("sim", "analysis", "sweep/run", "sweep/commands", "cli")
     sources = [path for folder in folders for path in (ROOT / folder).rglob("*pp")]
     assert len(sources) > 50 and [path.name for path in sources if by_name.search(path.read_text())] == []
+
+
+def test_the_cost_formulas_know_no_point_and_the_key_table_no_cost():
+    costs = list((ROOT / "analysis" / "cost").glob("*pp"))
+    assert costs and [path.name for path in costs if re.search(r"\b(Scenario|Spec|Row)\b", path.read_text())] == []
+    for name in ("table.hpp", "field_info.hpp", "row.hpp"):
+        assert "analysis/cost" not in (ROOT / "io" / "config" / "keys" / name).read_text()

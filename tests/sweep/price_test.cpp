@@ -1,6 +1,8 @@
 #include <doctest/doctest.h>
 
+#include "io/config/presets/presets.hpp"
 #include "tests/support/points.hpp"
+#include "tests/support/small_model.hpp"
 
 namespace moecarlo::test {
 namespace {
@@ -16,6 +18,43 @@ TEST_CASE("a step is its experts, its stalls and the rest") {
   CHECK(cost.rebalance_ms == 10);
   CHECK(cost.step_ms == doctest::Approx(expert_ms + 10 + 10));
   CHECK(cost.gpu_tokens_per_s == doctest::Approx(8000 / cost.step_ms));
+}
+
+TEST_CASE("a step of any model never gets shorter with another request, cached token or fresh token") {
+  Stream stream(StreamKey{20});
+  const auto size = [&](double most) { return std::floor(std::pow(most, stream.uniform())); };
+  for (const Preset& preset : presets()) {
+    if (preset.kind != "model") continue;
+    const Spec spec =
+        resolved(fmt::format("model={} time_model=kernels hardware=h200 ep=2 tokens_per_gpu=8", preset.name)).spec;
+    const StepModel model(shard(spec.model, spec.layout), spec.hardware, spec.serving.time, spec.serving.step);
+    const auto step_ms = [&](const std::vector<std::vector<Requests>>& ranks) {
+      const StepParts parts = price(model, ranks);
+      return parts.backbone.total_ms() + parts.expert_ms + parts.exchange_ms;
+    };
+    for (int trial = 0; trial < 200; ++trial) {
+      const auto request = [&] { return Requests{size(200'000) - 1, size(trial % 2 == 0 ? 3 : 9000)}; };
+      const std::vector<std::vector<Requests>> ranks{{request(), request()}, {request()}};
+      std::array more{ranks, ranks, ranks};
+      more[0][0].push_back(request());
+      more[1][0][0].cached += size(1000);
+      more[2][0][0].fresh += size(10);
+      INFO(preset.name, " with ", ranks[0][0].cached, " cached and ", ranks[0][0].fresh, " fresh");
+      for (const auto& heavier : more) CHECK(step_ms(heavier) >= step_ms(ranks));
+    }
+  }
+}
+
+TEST_CASE("a GPU's share under tensor parallelism is what a count by hand gives") {
+  const auto shapes_of = [](const std::string& keys, int gpus) {
+    return shard(resolved(keys + " time_model=kernels ep=1 tokens_per_gpu=1").spec.model, {1, gpus, gpus});
+  };
+  const Shapes r1 = shapes_of("model=deepseek-v3 kv_format=fp8", 8);
+  CHECK(r1.expert_bytes(0) == 58 * 256 * 3 * 7168 * 256.0);
+  CHECK(r1.dense_size().bytes / kBytesPerGb == doctest::Approx(3.5).epsilon(0.012));
+  CHECK(r1.kv_bytes_per_token == 61 * 576);
+  // Four KV heads cannot be split eight ways.
+  for (const int gpus : {4, 8}) CHECK(shapes_of("model=qwen3-235b-a22b", gpus).kv_bytes_per_token == 94 * 256 * 2);
 }
 
 TEST_CASE("a rate that is needed and unknown leaves the step unknown") {
