@@ -3,9 +3,12 @@
 namespace moecarlo {
 
 Answer keys_command(const Request& /*request*/, Inputs& inputs) {
-  Table table(kFields.size());
+  // The column `pools` stands for the prefixed keys that a table has only when they are given.
+  std::vector<Field> fields = key_columns({});
+  std::ranges::copy(fields_of(Role::kResult), std::back_inserter(fields));
+  Table table(fields.size());
   const auto add = [&](const char* name, const std::function<std::string(Field)>& text) {
-    table.add_text(name, [&](size_t row) { return text(Field::at(row)); });
+    table.add_text(name, [&](size_t row) { return text(fields[row]); });
   };
   add("name", [](Field field) { return std::string(field->name); });
   add("role", [](Field field) -> std::string {
@@ -16,7 +19,8 @@ Answer keys_command(const Request& /*request*/, Inputs& inputs) {
   add("default", [](Field field) { return fmt::format("{}{}", field->usually, field->initial); });
   add("allowed", [](Field field) { return field->role == Role::kResult ? "" : allowed_values(field); });
   add("meaning", [](Field field) { return std::string(field->help); });
-  add("only_in", [](Field field) { return field->has(Trait::kDeployOnly) || field->has(Trait::kAnswerOnly) ? "deploy" : ""; });
+  add("only_in",
+      [](Field field) { return field->has(Trait::kDeployOnly) || field->has(Trait::kAnswerOnly) ? "deploy" : ""; });
   add("pools", [](Field field) -> std::string {
     if (!field->prefix.empty()) return "prefixed";
     return !field->has(Trait::kPerPool) ? "" : field->has(Trait::kOfDecode) ? "decode" : "both";

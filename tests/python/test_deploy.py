@@ -4,6 +4,7 @@ import itertools
 import shlex
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from harness import SMALL, call, refused, row, rows, succeeds
@@ -108,11 +109,56 @@ def test_keys_pin_the_pools_and_lists_make_rows_best_first():
     assert found[0]["ttft_ms"] == approx(3 * found[0]["prefill_step_ms"])
 
 
+MIXTRAL = "deploy --model mixtral-8x7b --hardware h800 --gpus 12 --input-tokens 8000 --output-tokens 1000 --steps 4"
+
+
+def pool(answer, name):
+    return row(answer[f"{name}_command"].removeprefix("moecarlo"))
+
+
 def test_cached_input_spares_prefill_its_tokens_but_not_their_keys():
-    pins = "--ep 2 --requests-per-gpu 8 --prefill-ep 2 --prefill-redundant-slots 0 --prefill-tokens-per-gpu 3000"
-    whole, cached = (row(f"{ASK} {pins} --cached-input-share {share}")["ttft_ms"] for share in (0, 0.5))
-    short = row(f"{ASK.replace('6000', '3000')} {pins}")["ttft_ms"]
-    assert short < cached < whole
+    prefill = pool(row(f"{MIXTRAL} --min-user-speed 80 --cached-input-share 0.9"), "prefill")
+    assert (prefill["context"], prefill["tokens_per_request"], prefill["fits"]) == (8000, 800, True)
+    pins = "--ep 2 --requests-per-gpu 8 --prefill-ep 2 --prefill-redundant-slots 0 --prefill-tokens-per-gpu 4000"
+    cached = row(f"{MIXTRAL} {pins} --cached-input-share 0.5")["ttft_ms"]
+    short = row(f"{MIXTRAL.replace('8000', '4000')} {pins}")["ttft_ms"]
+    assert cached - short == approx(32 * 4000 * 4000 * 32 * 256 * 2 / (989e9 * 0.76), rel=0.001)
+
+
+def test_the_chunks_of_a_prompt_take_what_they_take_one_by_one():
+    found = row(f"{MIXTRAL} --ep 2 --prefill-ep 2 --prefill-redundant-slots 0 --prefill-tokens-per-gpu 2000")
+    chunks = (
+        found["prefill_command"].removeprefix("moecarlo").replace("--context 5000", "--context 2000,4000,6000,8000")
+    )
+    assert found["ttft_ms"] == approx(sum(one["step_ms"] for one in rows(chunks)), rel=0.001)
+
+
+@pytest.mark.parametrize(
+    ("flags", "key", "in_decode", "in_prefill"),
+    [
+        ("--prefill-two-batch-overlap true", "two_batch_overlap", False, True),
+        ("--two-batch-overlap --no-decode-two-batch-overlap", "two_batch_overlap", False, True),
+        ("--placement linear --decode-placement eplb", "placement", "eplb", "linear"),
+        ("--work-factor 2", "work_factor", 2, 1),
+        ("--work-factor 2 --prefill-work-factor 3", "work_factor", 2, 3),
+        ("--decode-requests-per-gpu 5 --prefill-requests-per-gpu 3", "requests_per_gpu", 5, 3),
+        ("--decode-gpu-requests 0:1,1:2 --requests-per-gpu 4", "gpu_requests", "0:1,1:2", None),
+    ],
+)
+def test_a_prefix_gives_a_key_to_one_pool(flags, key, in_decode, in_prefill):
+    found = row(f"{ASK} --decode-ep 2 --prefill-ep 2 {flags}")
+    assert (pool(found, "decode")[key], pool(found, "prefill")[key]) == (in_decode, in_prefill)
+
+
+def test_a_prefixed_path_is_relative_to_its_sweep_file_and_is_for_deploy_alone():
+    Path("folder").mkdir()
+    np.save("folder/dump.npy", np.random.default_rng(0).poisson(np.geomspace(50, 900, 128), (3, 128)))
+    Path("folder/s.toml").write_text('prefill_traffic = "dump.npy"\nprefill_routing = "measured"\n')
+    found = row(f"{ASK} folder/s.toml --ep 2 --prefill-ep 2 -o r.h5")
+    assert (pool(found, "decode")["traffic"], pool(found, "prefill")["traffic"]) == (None, "folder/dump.npy")
+    refused(f"run {SMALL} --decode-skew 1", "deploy alone")
+    refused(f"{ASK} --prefill-skew 9", "prefill_skew = 9", "0 to 8")
+    refused(f"{ASK} --prefill-requests-per-gpu 2 --prefill-tokens-per-gpu 6000", "give one of them")
 
 
 @pytest.mark.parametrize(
@@ -152,6 +198,8 @@ def test_its_result_holds_the_answer_and_its_points():
     words = f"{ASK} --min-user-speed 1200 -o r.h5"
     found = row(words)
     assert row(words) == found
+    with h5py.File("r.h5") as file:
+        assert file["answers/decode_gpus"][0] == found["decode_gpus"] and file["answers/ttft_ms"].attrs["units"] == "ms"
     with moecarlo.open("r.h5") as result:
         stored = result.deployments.iloc[0]
         assert stored["output_tokens_per_s_per_gpu"] == found["output_tokens_per_s_per_gpu"]

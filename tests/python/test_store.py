@@ -39,7 +39,7 @@ def test_xarray_opens_every_group_with_named_dimensions(engine, record):
 def test_points_that_differ_only_in_time_keys_share_their_samples():
     succeeds(f"run {RICH} -o r.h5")
     with h5py.File("r.h5") as file:
-        assert (file.attrs["format"], file.attrs["format_version"]) == ("moecarlo", 2)
+        assert (file.attrs["format"], file.attrs["format_version"]) == ("moecarlo", 3)
         assert file["points/0/gpu_visits"] == file["points/1/gpu_visits"]
         assert file["points/0/layer_ms"] != file["points/1/layer_ms"]
         assert [axis[0].name for axis in file["points/0/popularity"].dims] == ["/points/0/layer", "/points/0/expert"]
@@ -75,7 +75,7 @@ def change_a_sample(path):
 
 def make_newer(path):
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] = 3
+        file.attrs["format_version"] = 4
 
 
 @pytest.mark.parametrize(
@@ -204,8 +204,9 @@ def test_format_version_1_opens_whole():
     assert len(rows("roofline format-1.toml")) == len(stored)
 
 
-def test_format_version_2_opens_whole():
-    shutil.copy(ROOT / "tests" / "data" / "format-2.h5", "old.h5")
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_format_opens_whole(version):
+    shutil.copy(ROOT / "tests" / "data" / f"format-{version}.h5", "old.h5")
     with moecarlo.open("old.h5") as result:
         stored = result.summary
         assert result.point(0)["gpu_visits"].sum("gpu").values.tolist() == [[16, 16]] * 5
