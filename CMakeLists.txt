@@ -9,6 +9,7 @@ option(MOECARLO_BENCH "Build the benchmarks" OFF)
 option(MOECARLO_EXTENSION "Build the Python extension" OFF)
 option(MOECARLO_FUZZ "Link the fuzz targets with libFuzzer (needs Clang)" OFF)
 option(MOECARLO_WERROR "Make warnings errors" OFF)
+option(MOECARLO_ASSERTIONS "Make the standard library check indexes" OFF)
 option(MOECARLO_UNITY "Compile each layer as one unit" ON)
 set(MOECARLO_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 

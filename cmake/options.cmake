@@ -11,9 +11,11 @@ target_compile_options(moecarlo_options INTERFACE -ffp-contract=off -fno-math-er
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   target_compile_options(moecarlo_options INTERFACE -Wno-restrict)  # GCC bug 105651, on std::string's operator+
 endif()
+if(MOECARLO_ASSERTIONS)
+  target_compile_definitions(moecarlo_options INTERFACE _GLIBCXX_ASSERTIONS)
+endif()
 if(MOECARLO_SANITIZE)
-  target_compile_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE} -fno-sanitize-recover=all
-                         -D_GLIBCXX_ASSERTIONS)
+  target_compile_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE} -fno-sanitize-recover=all)
   target_link_options(moecarlo_options INTERFACE -fsanitize=${MOECARLO_SANITIZE})
 endif()
 
@@ -35,9 +37,9 @@ function(moecarlo_unify target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${MOECARLO_UNITY} UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# For a target that only calls the layers, and is slow to compile for the sake of CLI11, pybind11 or doctest.
-function(moecarlo_optimise_lightly target)
-  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+# A release is built at -O3 only where the time goes. Elsewhere that takes up to three times as long to compile.
+function(moecarlo_optimise target level)
+  target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:${level}>)
 endfunction()
 
 add_custom_target(moecarlo_check_layers VERBATIM COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -P

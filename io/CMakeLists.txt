@@ -1,6 +1,8 @@
 moecarlo_layer(io moecarlo_analysis HDF5::HDF5 ${HDF5_HL_LIBRARIES} nlohmann_json::nlohmann_json ZLIB::ZLIB
                PkgConfig::MOECARLO_FORMATS)
 target_include_directories(moecarlo_io SYSTEM PRIVATE ${MOECARLO_TOML_INCLUDE} ${MOECARLO_XXHASH_INCLUDE})
+moecarlo_optimise(moecarlo_io -O2)  # at -O1 a large trace takes a third longer to read
+set_source_files_properties(store/codec.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 if(MOECARLO_FUZZ)
   target_compile_options(moecarlo_io PRIVATE -fsanitize=fuzzer-no-link)
 endif()
