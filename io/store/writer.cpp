@@ -132,6 +132,7 @@ struct ResultWriter::State {
     write_chunks(dataset, shape, array.chunk_shape[0], [&](int64_t index) { return source.chunk(array, index); });
     label(dataset, array.info->units, array.info->long_name);
     std::vector<std::string> axes;
+    axes.reserve(shape.size());
     for (size_t axis = 0; axis < shape.size(); ++axis)
       axes.push_back(fmt::format("{}/{}", home, array.info->axes[axis]));
     scales.attach(file, dataset, axes);

@@ -84,6 +84,7 @@ bool starts_whole(const Array& array) {
 
 [[noreturn]] void refuse_as_lacking(const Contents& contents, const StatedLayout& layout) {
   std::vector<std::string> titles;
+  titles.reserve(contents.arrays.size());
   for (const Array& array : contents.arrays) titles.push_back(array.title());
   const std::string held =
       titles.empty() ? "no numbers in lists" : shorten(fmt::format("{}", fmt::join(titles, ", ")));

@@ -89,6 +89,7 @@ std::vector<int64_t> CountSheet::steps_in_order(std::span<const int32_t> layers,
 
 Traffic CountSheet::finish(const TrafficHints& hints, LoadedTraffic& loaded, int& unrecorded) {
   std::vector<RecordedLayer> recorded;
+  recorded.reserve(totals_.size());
   for (const auto& [number, row] : totals_)
     recorded.push_back({number, std::ranges::any_of(row, [](double n) { return n > 0; })});
   const ChosenLayers chosen = choose_layers(recorded, hints, loaded);

@@ -72,6 +72,7 @@ std::map<int32_t, Extent> survey(const std::vector<Picks>& requests, int experts
   for (const Picks& picks : requests) {
     PickReader reader(picks.ids, experts > 0 ? experts : kMaxExperts);
     std::vector<Extent*> extents;
+    extents.reserve(picks.ids.shape[1]);
     for (int64_t layer = 0; layer < picks.ids.shape[1]; ++layer) extents.push_back(&found[number_of(picks, layer)]);
     located(picks.ids.name.empty() ? "" : quote(picks.ids.name), [&] {
       for (int64_t token = 0; token < picks.ids.shape[0]; ++token) {

@@ -11,6 +11,7 @@ using Slots = std::span<const int32_t>;
 Placement match_pieces(Slots before, Slots next, size_t size) {
   const size_t pieces = before.size() / size;
   std::vector<std::pair<int32_t, size_t>> holders;  // expert, and a piece that held it
+  holders.reserve(before.size());
   for (size_t slot = 0; slot < before.size(); ++slot) holders.emplace_back(before[slot], slot / size);
   std::ranges::sort(holders);
   holders.erase(std::unique(holders.begin(), holders.end()), holders.end());
