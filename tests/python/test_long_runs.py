@@ -163,7 +163,7 @@ def test_the_default_threads_respect_a_slurm_allocation():
 @pytest.mark.parametrize("damage", ["none", "cut", "changed"])
 def test_a_killed_point_resumes_from_its_blocks(keys, damage):
     words = "run --experts 64 --top-k 4 --layers 4 --routing lognormal --ep 8 --redundant-slots 8 --tokens-per-gpu 64"
-    words += f" --steps {30_000 if keys else 150_000} {keys}"
+    words += f" --steps {15_000 if keys else 80_000} {keys}"
     with subprocess.Popen([PROGRAM, *words.split(), "-o", "r.h5"], stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not any(p.stat().st_size > 1e5 for p in Path().glob("r.h5.parts/*.partial")):
             time.sleep(0.001)

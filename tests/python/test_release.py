@@ -25,12 +25,12 @@ def released_files(scratch_folder):
 
 def pinned_outputs():
     for path in sorted(CASES.glob("release-*/outputs/*.json")):
-        name = f"{path.parents[1].name}-{path.stem}"
-        yield pytest.param(path, id=name, marks=[pytest.mark.release_only] * (path.stem == "validate"))
+        if path.stem != "validate":
+            yield pytest.param(path, id=f"{path.parents[1].name}-{path.stem}")
 
 
-@pytest.mark.parametrize("path", pinned_outputs())
-def test_a_command_prints_what_it_did(path):
+def assert_prints_what_it_did(path):
+    """Returns the rows."""
     pinned = json.loads(path.read_text())
     printed = rows(pinned["command"])
     if name := LISTED_BY.get(path.stem):
@@ -44,6 +44,21 @@ def test_a_command_prints_what_it_did(path):
         if column == "default":  # only constant defaults are pinned; the others are prose
             found = [value if wanted is not None else None for value, wanted in zip(found, expected, strict=True)]
         assert found == approx(expected, rel=1e-6, abs=1e-7), column
+    return printed
+
+
+@pytest.mark.parametrize("path", pinned_outputs())
+def test_a_command_prints_what_it_did(path):
+    assert_prints_what_it_did(path)
+
+
+@pytest.mark.release_only
+def test_validate_agrees_with_every_published_figure():
+    checks = assert_prints_what_it_did(RELEASE / "outputs" / "validate.json")
+    assert len(checks) == 55
+    assert all(abs(check["computed"] - check["published"]) <= check["tolerance"] for check in checks)
+    errors = [check["error_percent"] for check in checks if check["figure"].startswith("EP8 step_ms predicted")]
+    assert errors == approx([5.0, 3.8, 3.5, 5.8, 0.3, 0.9], abs=0.1)
 
 
 def ids_of(path):

@@ -1,4 +1,4 @@
-"""The time model, through roofline, run, analyze, calibrate, plan and validate."""
+"""The time model, through roofline, run, analyze, calibrate and plan."""
 
 from pathlib import Path
 
@@ -10,15 +10,6 @@ from pytest import approx
 
 BASELINE = "--baseline deepseek-v4.1-flash-gb200"
 BATCHES = "--requests-per-gpu 8,16,32,64,128,256"
-
-
-@pytest.mark.release_only
-def test_validate_agrees_with_every_published_figure():
-    checks = rows("validate")
-    assert len(checks) == 55
-    assert all(abs(check["computed"] - check["published"]) <= check["tolerance"] for check in checks)
-    errors = [check["error_percent"] for check in checks if check["figure"].startswith("EP8 step_ms predicted")]
-    assert errors == approx([5.0, 3.8, 3.5, 5.8, 0.3, 0.9], abs=0.1)
 
 
 @pytest.mark.parametrize("keys", ["", "--row-padding 16 --overlap false --exchange serial --layer-latency-us 9"])
