@@ -8,6 +8,7 @@ dependencies:
   - cxx-compiler
   - cmake
   - make
+  - ninja
   - pkg-config
   - libboost-devel
   - tbb-devel

@@ -3,7 +3,7 @@
 # On Debian and Ubuntu, as root or with sudo, it uses their packages. Elsewhere, or with MOECARLO_SETUP=conda, it makes
 # a conda-forge environment in .env. With MOECARLO_SETUP=none it installs nothing.
 
-debian_build="g++ cmake make pkg-config libboost-dev libtbb-dev libeigen3-dev libhdf5-dev libhwy-dev libcli11-dev
+debian_build="g++ cmake make ninja-build pkg-config libboost-dev libtbb-dev libeigen3-dev libhdf5-dev libhwy-dev libcli11-dev
   libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libyaml-cpp-dev libzip-dev zlib1g-dev libxxhash-dev python3"
 debian_build_dev="$debian_build doctest-dev libbenchmark-dev python3-dev pybind11-dev"
 debian_demo="$debian_build python3-h5netcdf python3-h5py python3-matplotlib python3-pandas python3-plotly
@@ -93,11 +93,17 @@ set_up() {
   export PYTHONPATH=$PWD/python
 }
 
+# configure PRESET [CMAKE OPTIONS...]. Make leaves cores idle between targets, so a new build folder gets Ninja.
+configure() {
+  CMAKE_GENERATOR=${CMAKE_GENERATOR:-$(command -v ninja >/dev/null && echo Ninja)} \
+    cmake --no-warn-unused-cli --preset "$@" >/dev/null
+}
+
 # build PRESET "TARGET..." [CMAKE OPTIONS...]
 build() {
   local preset=$1 target=$2
   shift 2
   say "Building $target; the first time takes a few minutes"
-  cmake --preset "$preset" -DPython_EXECUTABLE="$(command -v "$MOECARLO_PYTHON")" --no-warn-unused-cli "$@" >/dev/null
-  cmake --build --preset "$preset" --target $target --parallel "$jobs" | { grep -v '^\[' || true; } >&2
+  configure "$preset" -DPython_EXECUTABLE="$(command -v "$MOECARLO_PYTHON")" "$@"
+  cmake --build --preset "$preset" --target $target --parallel "$jobs" | { grep -v '^\[\|^ninja: no work' || true; } >&2
 }
