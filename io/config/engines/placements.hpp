@@ -6,6 +6,8 @@
 #include "io/config/keys/layer_list.hpp"
 #include "io/formats/containers/array.hpp"
 #include "sim/dispatch/slot_layout.hpp"
+#include "sim/error.hpp"
+#include "io/config/limits.hpp"
 
 namespace moecarlo {
 
