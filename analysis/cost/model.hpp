@@ -32,9 +32,15 @@ struct CacheFormat {
 inline constexpr std::array<CacheFormat, 3> kCacheFormats{
     {{"bf16", 2, 132, kFp8Roof}, {"fp8", 1, 132, kFp8Roof}, {"fp4", 0.5, 68, kFp4Roof}}};
 
-/// A cache's bytes for each token, were it kept in another format.
-inline double rescaled_cache(double bytes, const CacheFormat& from, const CacheFormat& to) {
-  return bytes * to.bytes / from.bytes;
+/// What one key and its value take in the cache, as the engines lay it out.
+inline double stored_entry_bytes(const AttentionBlock& block, const CacheFormat& cache) {
+  // FlashMLA's sparse kernels keep the rotary part of an FP8 entry in BF16, and its scales beside it: four bytes
+  // for every 128 values of a latent entry, and one byte for every 64 of a compressed one.
+  if (cache.bytes == 1 && block.kind == AttentionBlock::Kind::kLatent && block.selected > 0)
+    return block.kv_rank * (1 + 4.0 / 128) + 2 * block.rope_width;
+  if (cache.bytes == 1 && block.kind == AttentionBlock::Kind::kCompressed)
+    return block.key_width * (1 + 1.0 / 64) + block.rope_width;
+  return block.entry_values() * cache.bytes;
 }
 
 /// What each token of context adds to the cache for good. A window's keys are dropped again, and do not count.
@@ -42,7 +48,7 @@ inline double cache_bytes_per_token(std::span<const AttentionBlock> blocks, cons
   using enum AttentionBlock::Kind;
   double bytes = 0;
   for (const AttentionBlock& block : blocks) {
-    const double entry = block.entry_values() * cache.bytes;
+    const double entry = stored_entry_bytes(block, cache);
     if ((block.kind == kGrouped || block.kind == kLatent) && block.window == 0) bytes += block.layers * entry;
     // A compressed layer with no compressor of its own reads an earlier layer's entries.
     if (block.kind == kCompressed && block.compressor > 0 && block.ratio > 0)
@@ -55,8 +61,8 @@ inline double cache_bytes_per_token(std::span<const AttentionBlock> blocks, cons
 struct Backbone {
   double width = 0;
   std::vector<AttentionBlock> attention;
-  /// Empty for multi-token prediction, which repeats the model's first kind in a pass for each draft. A drafter
-  /// with layers of its own makes all its drafts in one pass.
+  /// Empty for multi-token prediction, which repeats the model's first kind of cached attention in a pass for each
+  /// draft. A drafter with layers of its own makes all its drafts in one pass.
   std::vector<AttentionBlock> drafter_attention;
   double shared_width = 0;
   double dense_mlps = 0;

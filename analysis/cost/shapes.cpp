@@ -48,7 +48,10 @@ class BackboneLister {
     }
     Calls passes = calls_on(View::kVerified, 1);
     passes[View::kLast] = model_->speculation.later_drafts;
-    add_attention(backbone_->attention.front(), drafter.layers, passes);
+    // In a hybrid model it is an ordinary attention layer, since a rejected draft cannot be taken out of a state.
+    const auto& blocks = backbone_->attention;
+    const auto ordinary = std::ranges::find(blocks, 0, &AttentionBlock::state_values);
+    add_attention(ordinary != blocks.end() ? *ordinary : blocks.front(), drafter.layers, passes);
     add_moe(drafter, passes);
     // It joins the last hidden state to the next token's embedding.
     add({2 * backbone_->width, backbone_->width, Projection::Role::kUnquantised}, StepPart::kDense, drafter.layers,
@@ -72,6 +75,7 @@ class BackboneLister {
   void add_attention(const AttentionBlock& block, double stored, const Calls& calls) {
     for (const Projection& matrix : block.projections(backbone_->width))
       add(matrix, StepPart::kAttention, stored, calls);
+    shapes_->caching.emplace_back(block).layers = stored;
     for (const View view : Calls::kViews) {
       if (calls[view] > 0) shapes_->attention.push_back({block, view, calls[view]});
     }
@@ -127,12 +131,14 @@ Shapes shard(const Model& model, Layout layout) {
   if (!model.backbone) return shapes;
 
   const Backbone& backbone = shapes.backbone.emplace(shared_by(*model.backbone, layout.attention_tp));
-  if (const double whole = cache_bytes_per_token(model.backbone->attention, backbone.cache); whole > 0)
-    shapes.kv_bytes_per_token *= cache_bytes_per_token(backbone.attention, backbone.cache) / whole;
   BackboneLister lister(model, backbone, shapes);
   lister.list_main_model();
   if (drafter) lister.list_drafter();
   lister.list_embeddings();
+  // The model's own figure may be a user's, so the shapes only say by how much this GPU's differs.
+  if (const double whole = cache_bytes_per_token(model.backbone->attention, backbone.cache); whole > 0)
+    shapes.kv_bytes_per_token =
+        shapes.kv_bytes_per_token * cache_bytes_per_token(shapes.caching, backbone.cache) / whole;
   return shapes;
 }
 
@@ -149,9 +155,10 @@ WeightSize Shapes::dense_size() const {
 double Shapes::state_bytes(double context) const {
   if (!backbone) return kUnknown;
   double bytes = 0;
-  for (const AttentionBlock& block : backbone->attention) {
-    bytes += block.layers * block.state_values() * kStateValueBytes;
-    bytes += block.layers * std::min(context, block.window) * block.entry_values() * backbone->cache.bytes;
+  for (const AttentionBlock& block : caching) {
+    // Verifying may stop at any token, so the state after each is kept.
+    bytes += block.layers * block.state_values() * kStateValueBytes * speculation.verified_tokens;
+    bytes += block.layers * std::min(context, block.window) * stored_entry_bytes(block, backbone->cache);
     // A compressed cache's bytes for each token have its index's keys among them.
     if (block.index_heads > 0 && block.kind != AttentionBlock::Kind::kCompressed)
       bytes += block.layers * context * backbone->cache.index_key_bytes;

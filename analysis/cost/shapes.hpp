@@ -65,9 +65,9 @@ struct WeightSize {
 
 struct Shapes {
   Layout layout;
-  Expert expert;                     ///< this GPU's part of one
-  std::vector<ExpertShapes> stages;  ///< the main model's first
-  double kv_bytes_per_token = kUnknown;
+  Expert expert;                         ///< this GPU's part of one
+  std::vector<ExpertShapes> stages;      ///< the main model's first
+  double kv_bytes_per_token = kUnknown;  ///< the drafter's layers included
   int tail_tokens = 0;
   Speculation speculation;
 
@@ -76,6 +76,7 @@ struct Shapes {
   std::vector<Matrices> matrices;
   std::vector<AttentionCalls> attention;
   Calls mlp_calls;
+  std::vector<AttentionBlock> caching;  ///< every layer that keeps something of a request, the drafter's too
 
   /// Whether the drafter is multi-token prediction: one layer's pass for each draft, the first over all that is
   /// verified and the later ones over a token of each request.
@@ -93,6 +94,9 @@ struct Shapes {
 };
 
 Shapes shard(const Model& model, Layout layout);
+
+/// Routed experts are most of any such model, so its other weights are at most this share of theirs.
+inline constexpr double kMostDenseOverExperts = 0.5;
 
 /// The main model's weights in all, with one copy of each expert; unknown without a backbone.
 WeightSize model_size(Model model);

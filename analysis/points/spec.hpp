@@ -36,7 +36,10 @@ struct Spec {
   }
   [[nodiscard]] Memory memory() const { return memory_at(serving.context); }
   [[nodiscard]] Memory memory_at(double context) const {
-    return Memory::of(shard(model, layout), hardware, scenario.fullest_batch().requests, context, serving.memory);
+    const Batch fullest = scenario.fullest_batch();
+    const auto requests = static_cast<double>(fullest.requests);
+    return Memory::of(shard(model, layout), hardware, {requests, fullest.tokens / requests, context},
+                      serving.memory);
   }
 };
 

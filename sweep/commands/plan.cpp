@@ -22,7 +22,7 @@ void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
           "plan needs times and memory: give model, or else hidden, expert_width and weight_format, and hardware "
           "with hbm_gb");
     }
-    if (!point.spec.memory().fits())
+    if (const Memory memory = point.spec.memory(); !is_known(memory.kv_gb()) && !memory.fits())
       refuse("plan needs kv_bytes_per_token to tell what fits at context = {}; give it, or context = 0",
              point.spec.serving.context);
   }
@@ -30,7 +30,7 @@ void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
     const Memory memory = point.spec.memory();
     return memory.needed_gb() - memory.capacity_gb;
   });
-  const auto too_large = [](const Point& point) { return !point.spec.memory().fits().value_or(false); };
+  const auto too_large = [](const Point& point) { return !point.spec.memory().fits().value_or(true); };
   const auto dropped = static_cast<int64_t>(std::erase_if(points, too_large));
   if (points.empty()) {
     const Memory memory = nearest.spec.memory();

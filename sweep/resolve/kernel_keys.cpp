@@ -1,11 +1,9 @@
 #include "sweep/resolve/kernel_keys.hpp"
 
 #include "analysis/points/spec.hpp"
-#include "io/config/keys/attention_list.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
-#include "sweep/resolve/model.hpp"
 #include "sweep/resolve/spec.hpp"
 
 namespace moecarlo {
@@ -14,29 +12,8 @@ namespace {
 void drop_kernel_keys(PointRow& point) {
   if (point.row.text("exchange") == "fused") refuse("exchange = fused needs time_model = kernels");
   for (const Field key : fields_of(Role::kTime)) {
-    if ((key->has(Trait::kKernelsOnly) || key->has(Trait::kOfBackbone)) && !point.was_given(key))
-      point.row.clear(key);
+    if (key->has(Trait::kKernelsOnly) && !point.was_given(key)) point.row.clear(key);
   }
-}
-
-/// A model that is cut to fewer layers keeps that share of its attention.
-void scale_attention(PointRow& point, const Row& model) {
-  Row& row = point.row;
-  if (point.was_given("attention") || !row.has("attention") || !model.has("layers")) return;
-  const auto all_layers = [](const Row& keys) {
-    return keys["layers"] + static_cast<double>(parse_layer_list(keys.text("dense_layers")).size());
-  };
-  auto blocks = parse_attention(row.text("attention"));
-  for (AttentionBlock& block : blocks) block.layers = block.layers * all_layers(row) / all_layers(model);
-  row.set_text("attention", format_attention(blocks));
-}
-
-/// The model's own figure does not hold for attention that the user gave in place of the model's.
-void size_cache_by_attention(PointRow& point) {
-  Row& row = point.row;
-  if (!point.was_given("attention") || point.was_given("kv_bytes_per_token") || !row.has("kv_format")) return;
-  row["kv_bytes_per_token"] = cache_bytes_per_token(parse_attention(row.text("attention")),
-                                                    find_named(kCacheFormats, row.text("kv_format")));
 }
 
 void check_constants(const Row& row, const KernelConstants& constants) {
@@ -82,9 +59,6 @@ void resolve_kernel_keys(PointRow& point, Inputs& inputs) {
   check_constants(row, constants);
   fill_serving_factors(row, constants);
   row.fill("fp8_attention", 1);
-  if (row.has("model")) scale_attention(point, inputs.model(row.text("model")).row);
-  size_cache_by_attention(point);
-  complete_backbone(row);
   if (!row.has("weight_format")) return;
   const WeightFormat& format = find_named(kWeightFormats, row.text("weight_format"));
   row.fill("visit_bytes", exchanged_bytes(row["hidden"], format));

@@ -61,15 +61,13 @@ std::optional<Note> compare_with_checkpoint(const KeyFile& model) {
   const Row& row = model.row;
   const double theirs = *model.checkpoint_bytes;
   const double expert_bytes = model_of(row).expert().weight_bytes;
-  // Without a backbone, only the experts are known, which are most of any such model.
-  constexpr double kMostOverExperts = 1.5;
   const double whole = size_of_model(row).bytes;
   const double ours = is_known(whole) ? whole : row["layers"] * row["experts"] * expert_bytes;
   if (!is_known(ours)) return std::nullopt;
   // A checkpoint may or may not hold the drafter.
   const double drafter =
       row.has("drafter_layers") ? row["drafter_layers"] * row["drafter_experts"] * expert_bytes : 0;
-  const double most = (ours + drafter) * (is_known(whole) ? 1 + kTolerance : kMostOverExperts);
+  const double most = (ours + drafter) * (1 + (is_known(whole) ? kTolerance : kMostDenseOverExperts));
   const std::string sizes = fmt::format("its {} come to {:.4g} GB, and its safetensors index to {:.4g} GB",
                                         is_known(whole) ? "shapes and formats" : "routed experts",
                                         ours / kBytesPerGb, theirs / kBytesPerGb);

@@ -81,6 +81,10 @@ class ShapeFinder {
     const Stage& main = spec.scenario.main();
     const Memory memory = spec.memory_at(context_);
     if (!spec.hardware.hbm_gb) refuse("deploy needs hbm_gb, which the hardware lacks; give --hbm-gb");
+    if (memory.doubtful_gb > 0)
+      refuse(
+          "deploy needs the model's {} to tell what fits; give them, or allow for those weights with --reserved-gb",
+          missing_backbone(point.keys));
     if (!memory.fits()) refuse("deploy needs kv_bytes_per_token to tell what fits; give --kv-bytes-per-token");
     if (!is_known(price_step(spec, times_at_mean_load(spec)).moe_ms))
       refuse("ep = {} needs {}, which the hardware lacks", shape.ep, missing_rates(point.keys));
@@ -162,11 +166,11 @@ Question resolve_question(const Row& given, Inputs& inputs) {
   const std::vector<int> widths = widths_for(given.whole("gpus"), static_cast<int>(node), experts);
 
   Question question{given, "", given.whole("gpus"), !decode.has("traffic"), {}, {}};
+  // Requests are at every stage of their answers, and a paged cache holds only what each has so far.
   decode["context"] = given["input_tokens"] + std::floor(given["output_tokens"] / 2);
   question.decode.output_tokens = given["output_tokens"];
   question.decode.batch_is_pinned = decode.has("requests_per_gpu") || decode.has("tokens_per_gpu");
-  ShapeFinder(question.decode, given["input_tokens"] + given["output_tokens"], INFINITY, inputs)
-      .find(decode, widths, experts);
+  ShapeFinder(question.decode, decode["context"], INFINITY, inputs).find(decode, widths, experts);
   located("the prefill pool", [&] {
     Row prefill = pool_keys(given, kPrefillPrefix, node);
     const double prompts = describe_prefill(prefill, question.prefill);

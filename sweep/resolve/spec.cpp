@@ -40,7 +40,6 @@ Stage drafter_stage(const Row& row, const Stage& main, int first_layer) {
 Model served_model(const Row& row, const Scenario& scenario) {
   const auto layers_of = [](const Stage& stage) { return MoeLayers{stage, stage.layers(), stage.cluster.slots}; };
   Model model = model_of(row);
-  if (row.text("time_model") != "kernels") model.backbone.reset();
   model.moe = layers_of(scenario.main());
   if (row.text("phase") == "prefill") {
     model.tail_layers = model.moe.layers - row.whole("prefill_layers");
@@ -73,6 +72,8 @@ TimeModel time_model_of(const Row& row, const Spec& spec, Inputs& inputs) {
                             row.text("exchange") == "fused");
 }
 
+bool uses_deepep(const Row& row) { return row.text("engine") == "sglang" || row.text("engine") == "vllm"; }
+
 /// The spec has its other parts.
 Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
   const Row& row = point.row;
@@ -89,7 +90,10 @@ Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
                                  .sends_each_pick = serving.time.prices_backbone && row.flag("sends_each_pick")};
   serving.step = {exchange, spec.scenario.passes, spec.scenario.row_padding, speeds_of(row, "gpu_speeds")};
   serving.rebalancing.stall_ms = row["rebalance_ms"];
-  serving.memory.reserved_gb = row.find("reserved_gb");
+  const bool spans_domains = spec.hardware.fabric.share_beyond(spec.layout.gpus()) > 0;
+  serving.memory = {.reserved_gb = row["reserved_gb"],
+                    .reserve_is_given = point.was_given("reserved_gb"),
+                    .buffers_each_slot = exchange.low_latency && (spans_domains || uses_deepep(row))};
   if (serving.time.prices_backbone) serving.rest = KernelRest{};
   if (row.has("rest_ms")) serving.rest = RestLine{row["rest_ms"], row["rest_ms_per_request"]};
   if (row.has("baseline")) serving.rest = BaselineRest{};

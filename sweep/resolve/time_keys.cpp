@@ -5,6 +5,7 @@
 #include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/model_keys.hpp"
 
 namespace moecarlo {
 namespace {
@@ -25,18 +26,6 @@ void resolve_roof(Row& row, Notes& notes) {
                            printable(row.text("hardware")), kRoofs[wanted], row.text("weight_format"), kRoofs[roof],
                            row["peak_tflops"]));
   }
-}
-
-void fill_from_model(PointRow& point, const Row& model, Notes& notes) {
-  Row& row = point.row;
-  if (row.has("kv_format") && model.has("kv_bytes_per_token") && !row.has("kv_bytes_per_token")) {
-    if (!model.has("kv_format"))
-      notes.assume("cache_format", "the model's kv_bytes_per_token is at BF16, since it gives no kv_format");
-    const CacheFormat& own = find_named(kCacheFormats, model.has("kv_format") ? model.text("kv_format") : "bf16");
-    row["kv_bytes_per_token"] =
-        rescaled_cache(model["kv_bytes_per_token"], own, find_named(kCacheFormats, row.text("kv_format")));
-  }
-  fill_from(row, model, Role::kTime);
 }
 
 }  // namespace
@@ -60,7 +49,7 @@ void resolve_time(PointRow& point, Inputs& inputs) {
     row.fill("context", measured["context"]);
     row.fill("draft_acceptance", measured["draft_acceptance"]);
   }
-  if (row.has("model")) fill_from_model(point, inputs.model(row.text("model")).row, inputs.notes());
+  resolve_model_keys(point, inputs);
   fill_from(row, initial_values(), Role::kTime);
   spell_as_preset(row, "hardware");
   const KeyFile& hardware = inputs.hardware(row.text("hardware"));
@@ -69,8 +58,7 @@ void resolve_time(PointRow& point, Inputs& inputs) {
   if (!row.has("hbm_tb_per_s"))
     refuse("{} has no hbm_tb_per_s; add it, or give --hbm-tb-per-s", quote(row.text("hardware")));
   resolve_kernel_keys(point, inputs);
-  const bool counts_dense_weights = row.text("time_model") == "kernels" && missing_backbone(point).empty();
-  row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"], counts_dense_weights));
+  row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"], missing_backbone(point).empty()));
   row.fill("visit_bytes", usual_visit_bytes(row["hidden"]));
   row.fill("context", 0);
   if (row.has("rest_ms") || row.has("rest_ms_per_request")) {

@@ -161,8 +161,26 @@ void note_times(const Point& point, Notes& notes) {
                "does --baseline or --rest-ms");
 }
 
-void note_memory(const Spec& spec, Notes& notes) {
+void note_formats(const Model& model, Notes& notes) {
+  if (!model.weight_format) return;
+  if (!model.backbone)
+    return notes.assume("formats", fmt::format("{} experts (weight_format)", model.weight_format->name));
+  notes.assume(
+      "formats",
+      fmt::format("{} experts, {} for other weights and a {} KV cache (weight_format, dense_format, kv_format)",
+                  model.weight_format->name, model.backbone->format.name, model.backbone->cache.name));
+}
+
+void note_memory(const Point& point, Notes& notes) {
+  const Spec& spec = point.spec;
   const Memory memory = spec.memory();
+  if (memory.doubtful_gb > 0 && memory.fits().value_or(true)) {
+    notes.warn(
+        "weights_unknown",
+        fmt::format("how much fits is not known, because the weights outside routed experts are not; give {}, or "
+                    "allow for them in reserved_gb",
+                    missing_backbone(point.keys)));
+  }
   if (spec.serving.context == 0) {
     notes.note("no_context", "memory figures leave out the KV cache; give --context");
   } else if (!is_known(memory.kv_gb())) {
@@ -178,7 +196,8 @@ void note_memory(const Spec& spec, Notes& notes) {
 void note_price(const Point& point, Notes& notes) {
   if (!has_times(point.spec)) return;
   note_times(point, notes);
-  note_memory(point.spec, notes);
+  note_formats(point.spec.model, notes);
+  note_memory(point, notes);
 }
 
 void note_assumptions(std::span<const Point> points, Notes& notes) {

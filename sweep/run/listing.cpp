@@ -35,6 +35,7 @@ void list_memory(const Memory& memory, Row& row) {
   row["dense_weight_gb"] = or_unknown(memory.dense_weight_gb);
   row["state_gb"] = memory.state_gb();
   row["kv_gb"] = memory.kv_gb();
+  row["buffer_gb"] = memory.buffer_gb();
   if (const auto fits = memory.fits()) row.set_flag("fits", *fits);
   row["max_requests_per_gpu"] = memory.max_requests();
 }

@@ -102,7 +102,7 @@ TEST_CASE("layers that see only a prompt's tail attend to all of it") {
 }
 
 TEST_CASE("memory holds the matrices that the step multiplies by, and the input embedding") {
-  const Memory memory = Memory::of(shard(small_model(), {2}), {}, 3, 10, {});
+  const Memory memory = Memory::of(shard(small_model(), {2}), {}, {3, 1, 10}, {});
   CHECK(or_unknown(memory.dense_weight_gb) * kBytesPerGb == doctest::Approx(384 + 64 + 2 * 160));
   CHECK(memory.expert_weight_gb * kBytesPerGb == doctest::Approx(2 * 192));
   CHECK(memory.kv_gb() * kBytesPerGb == doctest::Approx(3 * 10 * 16));

@@ -28,7 +28,7 @@ enum class Trait : uint8_t {
   kOfFabric,        ///< it describes what joins the GPUs
   kKernelsOnly,     ///< only the kernel model reads it, so other points leave it out
   kRooflineKey,     ///< the kernel model does not read it
-  kOfBackbone,      ///< the kernel model has no step time without it
+  kOfBackbone,      ///< without it there is no step time from kernels, and some weights are not known
   kOfTraffic,       ///< it says which recorded traffic is read, or how
   kOfBalancing,     ///< it does nothing under forced balance
   kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
