@@ -133,6 +133,7 @@ struct Model {
   int tail_layers = 0;  ///< the last of those, which see only so many tokens at the end of a prompt
   int tail_tokens = 0;
   Speculation speculation = {};
+  std::optional<double> max_context = {};
 
   [[nodiscard]] Expert expert() const {
     const double parameters = matrices * or_unknown(hidden) * or_unknown(expert_width);

@@ -13,6 +13,7 @@ struct Serving {
   Phase phase = Phase::kDecode;
   double tokens_per_request = 1;
   double draft_acceptance = 0;
+  std::optional<double> accept_length;     ///< in its place
   double context = 0;                      ///< 0 if it is left out
   std::optional<double> attended_context;  ///< what attention is priced at, if that is known
   std::optional<double> min_user_speed;

@@ -99,6 +99,7 @@ double tokens_gained(const Spec& spec) {
   const Serving& serving = spec.serving;
   const double mean_size = static_cast<double>(batch.tokens) / batch.requests;
   if (serving.phase == Phase::kPrefill) return mean_size;
+  if (serving.accept_length) return *serving.accept_length;
   // Where the batch is no whole number of requests, they are credited with the tokens that were priced.
   const bool whole = std::round(batch.requests * serving.tokens_per_request) == batch.tokens;
   const double drafts = (whole ? serving.tokens_per_request : mean_size) - 1;

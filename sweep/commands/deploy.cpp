@@ -27,6 +27,7 @@ void note_question(const Question& question, Inputs& inputs) {
   notes.assume(
       "steady_state",
       "a steady state of equal requests: no queueing, and no time to move the cache from prefill to decode");
+  note_context(spec.model, question.longest_context, notes);
   if (question.assumes_routing) {
     notes.assume("assumed_routing",
                  fmt::format("there is no dump, so routing is {}{}; give yours with --traffic", main.routing->name,

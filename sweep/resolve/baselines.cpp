@@ -32,6 +32,9 @@ PointRow configuration_of(const PointRow& user, const Row& measured, double requ
   }
   if (measured.has("model")) forget({"drafter", "visit_bytes"});
   if (measured.has("tokens_per_request") && !user.was_given("drafter")) forget({"drafter"});
+  if (measured.has("draft_acceptance") ||
+      (measured.has("tokens_per_request") && measured["tokens_per_request"] != user.row["tokens_per_request"]))
+    forget({"accept_length"});
   if (measured.has("redundant_slots") || measured.has("redundant_slots_per_gpu"))
     forget({"redundant_slots", "redundant_slots_per_gpu"});
   if (measured.has("engine")) forget({"dispatch"});

@@ -35,6 +35,7 @@ Model model_of(const Row& row) {
   model.visit_bytes = row.find("visit_bytes");
   model.matrices = row.find("expert_matrices").value_or(model.matrices);
   model.backbone = backbone_of(row);
+  model.max_context = row.find("max_context");
   return model;
 }
 

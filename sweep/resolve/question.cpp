@@ -166,6 +166,7 @@ Question resolve_question(const Row& given, Inputs& inputs) {
   const std::vector<int> widths = widths_for(given.whole("gpus"), static_cast<int>(node), experts);
 
   Question question{given, "", given.whole("gpus"), !decode.has("traffic"), {}, {}};
+  question.longest_context = given["input_tokens"] + given["output_tokens"];
   // Requests are at every stage of their answers, and a paged cache holds only what each has so far.
   decode["context"] = given["input_tokens"] + std::floor(given["output_tokens"] / 2);
   question.decode.output_tokens = given["output_tokens"];

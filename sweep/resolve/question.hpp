@@ -44,6 +44,7 @@ struct Question {
   bool assumes_routing = false;  ///< there is no dump
   PoolQuestion decode;
   PoolQuestion prefill;
+  double longest_context = 0;
 };
 
 /// One for each combination of the keys.

@@ -81,6 +81,7 @@ Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
   serving.phase = find_named(kPhases, row.text("phase")).value;
   serving.tokens_per_request = row["tokens_per_request"];
   serving.draft_acceptance = row["draft_acceptance"];
+  serving.accept_length = row.find("accept_length");
   serving.context = row["context"];
   serving.attended_context = attended_context(point);
   serving.min_user_speed = row.find("min_user_speed");

@@ -47,7 +47,15 @@ void resolve_time(PointRow& point, Inputs& inputs) {
              quote(row.text("baseline")), measured.text("phase"), row.text("phase"));
     }
     row.fill("context", measured["context"]);
+    if (!row.has("draft_acceptance") && measured["tokens_per_request"] == row["tokens_per_request"])
+      row.fill("accept_length", measured["accept_length"]);
     row.fill("draft_acceptance", measured["draft_acceptance"]);
+  }
+  if (row.text("phase") == "decode" && row["accept_length"] > row["tokens_per_request"]) {
+    refuse(
+        "accept_length = {} is more than a step verifies; it must be from 1 to tokens_per_request = {}, which is 1 "
+        "+ the speculative tokens",
+        row["accept_length"], row["tokens_per_request"]);
   }
   resolve_model_keys(point, inputs);
   fill_from(row, initial_values(), Role::kTime);

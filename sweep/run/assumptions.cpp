@@ -1,5 +1,6 @@
 #include "sweep/run/assumptions.hpp"
 
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/limits.hpp"
 #include "sweep/run/corrections.hpp"
@@ -161,6 +162,26 @@ void note_times(const Point& point, Notes& notes) {
                "does --baseline or --rest-ms");
 }
 
+void note_speculation(const Point& point, Notes& notes) {
+  // The measured runs gain up to 2.84 tokens a step, and DeepSeek reports under 4 for V4.1-Flash.
+  constexpr double kMostMeasured = 4;
+  const Serving& serving = point.spec.serving;
+  if (serving.phase == Phase::kPrefill || serving.tokens_per_request == 1 || serving.accept_length) return;
+  const double gained = tokens_gained(point.spec);
+  notes.assume("acceptance",
+               fmt::format("an acceptance of {:.3g}% for every draft (draft_acceptance); give your engine's "
+                           "--accept-length",
+                           100 * serving.draft_acceptance));
+  if (gained > kMostMeasured) {
+    notes.warn(
+        "acceptance_beyond_evidence",
+        fmt::format(
+            "{:.4g} tokens a step is beyond any measurement, since later drafts are accepted less often; give "
+            "--accept-length",
+            gained));
+  }
+}
+
 void note_formats(const Model& model, Notes& notes) {
   if (!model.weight_format) return;
   if (!model.backbone)
@@ -193,10 +214,21 @@ void note_memory(const Point& point, Notes& notes) {
 
 }  // namespace
 
+void note_context(const Model& model, double tokens, Notes& notes) {
+  if (!model.max_context || tokens <= *model.max_context) return;
+  notes.warn(
+      "context_too_long",
+      fmt::format("the model takes {} tokens (max_context), and the engine refuses longer requests unless its "
+                  "rope scaling is changed",
+                  with_commas(static_cast<int64_t>(*model.max_context))));
+}
+
 void note_price(const Point& point, Notes& notes) {
   if (!has_times(point.spec)) return;
   note_times(point, notes);
+  note_speculation(point, notes);
   note_formats(point.spec.model, notes);
+  note_context(point.spec.model, point.spec.serving.attended_context.value_or(0), notes);
   note_memory(point, notes);
 }
 

@@ -7,6 +7,8 @@ namespace moecarlo {
 
 /// Notes every assumption that flatters or decides these points' results, and what is missing from them.
 void note_assumptions(std::span<const Point> points, Notes& notes);
+/// Warns if a request of so many tokens is too long for the model.
+void note_context(const Model& model, double tokens, Notes& notes);
 /// Only those of a point's times and memory.
 void note_price(const Point& point, Notes& notes);
 

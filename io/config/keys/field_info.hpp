@@ -23,7 +23,7 @@ enum class Trait : uint8_t {
   // Keys.
   kOfModel,         ///< a model file may give it
   kOfHardware,      ///< a hardware file may give it
-  kShorthand,       ///< it only stands for other keys, so it is no part of a point's id
+  kShorthand,       ///< it only stands for other keys, or for a warning, so it is no part of a point's id
   kSizesExperts,    ///< there are no times without it
   kOfFabric,        ///< it describes what joins the GPUs
   kKernelsOnly,     ///< only the kernel model reads it, so other points leave it out

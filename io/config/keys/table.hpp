@@ -158,6 +158,8 @@ inline constexpr std::array kListed{
   real("rest_ms", 0, 1e9, "The time outside routed experts, as a straight line: its intercept").in("ms").timed().of_decode(),
   real("rest_ms_per_request", 0, 1e9, "The slope of that line, per request on a GPU").in("ms").timed().as("0 with rest_ms").of_decode(),
   real("draft_acceptance", 0, 1, "Share of drafted tokens that are accepted").timed().is("0.75"),
+  real("accept_length", 1, kMaxGroupTokens, "Tokens that a request gains in a step of decode, as engines log it; it replaces draft_acceptance").timed().mark(kOfDecode),
+  integer("max_context", 1, 1e10, "The longest context that the model takes; a longer one gets a warning").timed().from_model().mark(kShorthand, kFreeOfBaseline),
   integer("context", 0, 1e10, "Tokens in a request's KV cache; 0 leaves the cache out. Decode under kernels needs it").timed().as("the baseline's, else 0"),
   real("rebalance_ms", 0, 1e9, "The stall of one rebalance, besides moving weights").in("ms").timed().is("0").mark(kOfBalancing).per_pool(),
   real("usd_per_gpu_hour", 0, 1e6, "What a GPU costs").in("USD/h").from_hardware().asks(),

@@ -118,6 +118,8 @@ std::string duration_text(double seconds) {
   return seconds < 5400 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
 }
 
+std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -45,6 +45,9 @@ std::string suggestion(std::string_view word, std::span<const std::string_view> 
 /// Such as "3.2 s" or "1.5 h".
 std::string duration_text(double seconds);
 
+/// Such as "40,960".
+std::string with_commas(int64_t number);
+
 /// "1 layer", "2 layers".
 std::string counted(int64_t count, std::string_view noun);
 
