@@ -5,6 +5,7 @@
 #include "io/formats/containers/containers.hpp"
 #include "io/formats/text/files.hpp"
 #include "io/formats/text/words.hpp"
+#include "io/traffic/arrays.hpp"
 
 namespace moecarlo {
 namespace {
@@ -17,6 +18,16 @@ bool is_array_of_slots(const std::string& path) {
     if (std::ranges::count_if(contents.arrays, is_matrix) != 1) return false;
     const Array& array = *std::ranges::find_if(contents.arrays, is_matrix);
     return names_slot_map(array.leaf()) || proves_placement(array);
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
+/// Whether the file has a list of counts. A config has only single ones, such as hc_count.
+bool holds_traffic(const std::string& path) {
+  try {
+    return std::ranges::any_of(read_container(path).arrays,
+                               [](const Array& array) { return array.rank() > 0 && names_counts(array.name); });
   } catch (const InputError&) {
     return false;
   }
@@ -43,7 +54,7 @@ FileKind kind_of_file(const std::string& path) {
       !has("expert_load") && !has("counts\""))
     return FileKind::kPlacement;
   const bool has_width = has("\"hidden_size\"") || has("\"dim\"") || has("\"d_model\"");
-  const bool is_config = (has_width && !has("count")) || path.ends_with("config.json");
+  const bool is_config = (has_width && (!has("count") || !holds_traffic(path))) || path.ends_with("config.json");
   return is_config || has("\nexperts_=") || text.starts_with("experts_=") || path.ends_with(".toml")
              ? FileKind::kModel
              : by_arrays();

@@ -48,6 +48,9 @@ AttentionBlock grouped_block(const Config& config, int layer, bool sliding) {
                           config.number_or({"sparse_init_block"}, 0);
     block.selected = sparse == 1 ? blocks * config.number({"sparse_block_size"}) : kUnknown;
     block.index_heads = config.number({"sparse_num_index_heads"});
+  } else if (!sliding && config.has({"indexer_budget", "index_topk"})) {
+    block.selected = config.number({"indexer_budget", "index_topk"});
+    block.index_heads = config.number({"indexer_n_heads", "index_n_heads"});
   }
   return block;
 }
@@ -155,7 +158,7 @@ void pass_over_details(const Config& config) {
                                 "attn_res_block_size", "chunk_size", "mamba_chunk_size", "mamba_d_conv",
                                 "mamba_expand", "sparse_score_type", "sparse_disable_index_value"}));
   if (config.get({"use_sliding_window"}) == false) static_cast<void>(config.has({"sliding_window"}));
-  if (config.number_or({"index_head_dim", "sparse_index_dim"}, kIndexWidth) != kIndexWidth)
+  if (config.number_or({"index_head_dim", "indexer_head_dim", "sparse_index_dim"}, kIndexWidth) != kIndexWidth)
     config.doubt(fmt::format("index_head_dim is not {}, the width at which the index is priced", kIndexWidth));
 }
 
@@ -166,28 +169,26 @@ void read_attention(const Config& config, std::span<const LayerParts> layers, Ro
   pass_over_details(config);
   const double blocks_in_layer = has_double_layers(config) ? 2 : 1;
   std::vector<AttentionBlock> blocks;
-  double growing_values = 0;  // that a token adds to the cache
   bool understood = true;
   for (int layer = 0; layer < std::ssize(layers); ++layer) {
     const Mixer mixer = layers[layer].mixer;
     understood = understood && mixer != Mixer::kUnknown;
     if (mixer == Mixer::kNone || mixer == Mixer::kUnknown) continue;
     const AttentionBlock block = block_of(config, layer, mixer);
-    if (mixer == Mixer::kFull) growing_values += blocks_in_layer * block.entry_values();
     gather(blocks, block, blocks_in_layer);
   }
   if (!understood || layers.empty()) return;
   set_if_complete(row, "attention", blocks);
 
   if (!config.has({"compress_ratios"})) {
-    row.set_text("kv_format", "bf16");
-    const double bytes = growing_values * find_named(kCacheFormats, "bf16").bytes;
+    row.fill("kv_format", intern("bf16"));
+    const double bytes = cache_bytes_per_token(blocks, find_named(kCacheFormats, row.text("kv_format")));
     if (bytes <= Field("kv_bytes_per_token")->most) row["kv_bytes_per_token"] = bytes;
     return;
   }
   // The config does not show how a compressed cache is laid out, so its bytes are asked for. Its format goes with
   // the family: V4.1, which has source layers, keeps it in FP4.
-  row.set_text("kv_format", config.has({"kv_source_layer_ids"}) ? "fp4" : "fp8");
+  row.fill("kv_format", intern(config.has({"kv_source_layer_ids"}) ? "fp4" : "fp8"));
   if (!config.has({"dspark_n_routed_experts"})) return;
   std::vector<AttentionBlock> drafter;
   for (int stage = 0; stage < row["drafter_layers"]; ++stage)

@@ -27,25 +27,26 @@ std::string as_strict_json(std::string_view text) {
   return strict;
 }
 
-bool has_any(std::string_view name, std::string_view parts) {
-  return std::ranges::any_of(split(parts, ' '), [&](std::string_view part) { return contains(name, part); });
-}
-
 /// Whether a key's name speaks of something that decides time or memory, and not merely of numerics or training.
 bool may_matter(std::string_view name) {
   constexpr std::string_view kShapes =
       "layer expert moe attn attention kv_ head window chunk mamba ssm linear sparse dense mlp ffn intermediate "
-      "shared mtp nextn topk top_k_ quant hybrid block pattern index compress lora latent swa engram";
+      "shared mtp nextn topk top_k_ quant hybrid block pattern index compress lora latent swa engram hc_ hyper";
   constexpr std::string_view kNumerics =
       "norm eps dropout pdrop bias loss rope rotary scal coef init output_router output_attentions jitter noise "
       "softcap multiplier temperature _act activation conv_kernel dtype implementation kernels token ignore_ "
-      "topk_method grouped_topk sink gating clip limit capacity image video vision audio chunk_size_feed nope";
-  return has_any(name, kShapes) && !has_any(name, kNumerics);
+      "topk_method grouped_topk sink gating clip limit capacity image video vision audio chunk_size_feed nope "
+      "sinkhorn";
+  return contains_any(name, kShapes) && !contains_any(name, kNumerics);
+}
+
+}  // namespace
+
+bool contains_any(std::string_view text, std::string_view parts) {
+  return std::ranges::any_of(split(parts, ' '), [&](std::string_view part) { return contains(text, part); });
 }
 
 bool is_switched_off(const Json& value) { return value.is_null() || value == false || value == 0 || value.empty(); }
-
-}  // namespace
 
 std::string word_of(const Json& value) { return value.is_string() ? plain_name(value.get<std::string>()) : ""; }
 

@@ -50,6 +50,10 @@ class Config {
 };
 
 std::string word_of(const Json& value);
+/// Whether it is null, false, 0 or empty.
+bool is_switched_off(const Json& value);
+/// `parts` has spaces between.
+bool contains_any(std::string_view text, std::string_view parts);
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }

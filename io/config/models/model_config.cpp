@@ -88,7 +88,7 @@ void read_backbone(const Config& config, Row& row) {
   read_key(config, row, "model_width", {"hidden_size", "dim", "d_model"});
   if (row["model_width"] == row["hidden"]) row.clear("model_width");
   read_key(config, row, "vocabulary", {"vocab_size"});
-  read_key(config, row, "hyper_connections", {"hc_mult"});
+  read_key(config, row, "hyper_connections", {"hc_mult", "hc_count"});
   // Every MoE layer of Llama 4 has a shared expert, and every one of Gemma 4 a dense MLP, which no key says.
   const double unstated = contains(config.word({"model_type"}), "llama4") ? 1 : 0;
   const double shared = config.number_or(
@@ -102,6 +102,16 @@ void read_backbone(const Config& config, Row& row) {
   if (width <= Field("shared_width")->most) row["shared_width"] = width;
 }
 
+/// Under YaRN the engines allow the original length times its factor, which some configs leave unsaid.
+void read_longest_context(const Config& config, Row& row) {
+  const auto number = [](const Json& value) { return value.is_number() ? value.get<double>() : kUnknown; };
+  const Json& scaling = config.get({"rope_scaling", "rope_parameters"});
+  const double stretched =
+      number(member(scaling, "factor")) * number(member(scaling, "original_max_position_embeddings"));
+  const double longest = std::floor(std::fmax(number(config.get({"max_position_embeddings"})), stretched));
+  if (longest >= 1 && longest <= Field("max_context")->most) row["max_context"] = longest;
+}
+
 }  // namespace
 
 KeyFile read_model_config(std::string_view json, std::string_view quantization) {
@@ -111,11 +121,12 @@ KeyFile read_model_config(std::string_view json, std::string_view quantization) 
   read_drafter(config, model.row);
   const std::vector<LayerParts> layers = read_layers(config);
   read_moe_layers(config, layers, model.row);
-  read_attention(config, layers, model.row);
-  read_backbone(config, model.row);
   const Json beside =
       quantization.empty() ? Json() : located("hf_quant_config.json", [&] { return parse_json(quantization); });
   read_formats(config, beside, model.row);
+  read_attention(config, layers, model.row);
+  read_backbone(config, model.row);
+  read_longest_context(config, model.row);
   model.is_config = true;
   model.model_type = config.outer_word("model_type");
   model.warnings = config.doubts();

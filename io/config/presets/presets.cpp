@@ -13,9 +13,42 @@ bool looks_like_path(std::string_view value) {
                                                                 {".toml", ".json", ".csv", ".tsv", ".txt", ".gz"});
 }
 
+bool takes_baseline_off(Field key, std::string_view value) {
+  return key->stem() == "baseline" && plain_name(value) == "none";
+}
+
+/// What else people call a preset. A model is listed only if its shapes and formats are the preset's.
+constexpr std::array<Named<std::string_view>, 17> kOtherNames{{{"deepseek-r1", "deepseek-v3"},
+                                                               {"deepseek-r1-0528", "deepseek-v3"},
+                                                               {"deepseek-v3-0324", "deepseek-v3"},
+                                                               {"deepseek-v3.1", "deepseek-v3"},
+                                                               {"deepseek-v3.2-exp", "deepseek-v3.2"},
+                                                               {"kimi-k2-instruct", "kimi-k2"},
+                                                               {"minimax-m2", "minimax-m2.5"},
+                                                               {"minimax-m2.1", "minimax-m2.5"},
+                                                               {"mixtral", "mixtral-8x7b"},
+                                                               {"qwen3-235b", "qwen3-235b-a22b"},
+                                                               {"qwen3-30b", "qwen3-30b-a3b"},
+                                                               {"qwen3.5-397b", "qwen3.5-397b-a17b"},
+                                                               {"h100-sxm", "h100"},
+                                                               {"h200-sxm", "h200"},
+                                                               {"b200-sxm", "b200"},
+                                                               {"gb200-nvl72", "gb200"},
+                                                               {"gb300-nvl72", "gb300"}}};
+
+/// A folder or file of that name comes first, since a checkpoint is often kept under it.
+std::string_view preset_called(std::string_view name, const fs::path& folder) {
+  for (const auto& [other, own] : kOtherNames) {
+    if (std::error_code ignored; plain_name(other) == plain_name(name) && !fs::exists(folder / name, ignored))
+      return own;
+  }
+  return name;
+}
+
 }  // namespace
 
-const Preset* find_preset(std::string_view kind, std::string_view name) {
+const Preset* find_preset(std::string_view kind, std::string_view name, const fs::path& folder) {
+  name = preset_called(name, folder);
   for (const Preset& preset : presets()) {
     if (preset.kind == kind && plain_name(preset.name) == plain_name(name)) return &preset;
   }
@@ -23,11 +56,13 @@ const Preset* find_preset(std::string_view kind, std::string_view name) {
 }
 
 bool names_preset(Field key, std::string_view value) {
-  return find_preset(key->stem(), value) != nullptr || (key->stem() == "baseline" && plain_name(value) == "none");
+  return find_preset(key->stem(), value) != nullptr || takes_baseline_off(key, value);
 }
 
 double relative_to(const fs::path& folder, Field key, double value) {
-  if (!names_file(key->type) || names_preset(key, interned(value)) || interned(value) == "-") return value;
+  if (!names_file(key->type) || interned(value) == "-" || takes_baseline_off(key, interned(value))) return value;
+  if (find_preset(key->stem(), interned(value), folder) != nullptr)
+    return intern(preset_called(interned(value), folder));
   std::error_code ignored;
   const auto path = folder / interned(value);
   const bool bare_name = key->type == Type::kPresetOrPath && !looks_like_path(interned(value));
@@ -54,7 +89,9 @@ std::string preset_or_file(Field key, const std::string& value) {
 
 KeyFile load_model(const std::string& value) {
   const std::string text = preset_or_file("model", value);
-  if (!trim(text).starts_with('{')) return parse_key_file(text, value, Trait::kOfModel);
+  // JSON may start with a comment, and TOML with neither of these.
+  if (!trim(text).starts_with('{') && !trim(text).starts_with('/') && !plain_name(value).ends_with(".json"))
+    return parse_key_file(text, value, Trait::kOfModel);
   std::error_code ignored;
   const fs::path path = fs::is_directory(value, ignored) ? fs::path(value) / "config.json" : fs::path(value);
   // NAME_config.json has NAME_hf_quant_config.json beside it.
@@ -64,6 +101,8 @@ KeyFile load_model(const std::string& value) {
       name.ends_with(kConfig) ? name.substr(0, name.size() - kConfig.size()) + "hf_quant_config.json" : "";
   const Buffer quantization = fs::exists(beside, ignored) ? read_text(beside, kSmallFileBytes) : Buffer();
   KeyFile model = located(value, [&] { return read_model_config(text, quantization.view()); });
+  if (beside.empty() && fs::exists(path.parent_path() / "hf_quant_config.json", ignored))
+    model.warnings.emplace_back("the hf_quant_config.json beside it is read only for a file named config.json");
   if (path.filename() == kConfig) model.checkpoint_bytes = checkpoint_bytes(path.parent_path());
   return model;
 }

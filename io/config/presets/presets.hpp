@@ -14,7 +14,8 @@ struct Preset {
 };
 std::span<const Preset> presets();
 
-const Preset* find_preset(std::string_view kind, std::string_view name);
+/// By its own name, or by another that no file in `folder` has.
+const Preset* find_preset(std::string_view kind, std::string_view name, const std::filesystem::path& folder = {});
 /// Whether the value of a key is a preset's name, or the `none` that takes a baseline off.
 bool names_preset(Field key, std::string_view value);
 /// The value of a key that was written in a file in `folder`: a path starts from there, and all else is unchanged.
