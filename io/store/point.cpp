@@ -1,5 +1,6 @@
 #include "io/store/point.hpp"
 
+#include "io/config/keys/attention_list.hpp"
 #include "io/formats/text/json.hpp"
 #include "io/formats/text/words.hpp"
 #include "io/store/codec.hpp"
@@ -27,7 +28,8 @@ Row keys_from_json(const Json& object) {
   Row row;
   for (auto entry = object.begin(); entry != object.end(); ++entry) {
     const Field key = require_key(entry.key());
-    row[key] = parse_value(key, entry.value().get<std::string>());
+    const auto text = entry.value().get<std::string>();
+    row[key] = key == "attention" ? intern(format_attention(parse_attention(text))) : parse_value(key, text);
   }
   return row;
 }

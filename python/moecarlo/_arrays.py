@@ -35,7 +35,9 @@ def text_of(value: Any) -> str:
     if isinstance(value, os.PathLike):
         return str(os.fspath(value))
     if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
-        return ",".join(text_of(item) for item in value)
+        items = list(value)
+        # The space says that 20, 500 is no number with a thousands separator.
+        return (", " if all(isinstance(item, numbers.Number) for item in items) else ",").join(map(text_of, items))
     return str(value)
 
 

@@ -105,6 +105,15 @@ std::vector<AttentionBlock> parse_attention(std::string_view text) {
   return blocks;
 }
 
+std::string checked_attention(std::string_view text) {
+  const auto blocks = parse_attention(text);
+  for (const AttentionBlock& block : blocks) {
+    if (block.layers != std::floor(block.layers))
+      refuse("attention {}: {} layers are not allowed; it must be a whole number", quote(text), block.layers);
+  }
+  return format_attention(blocks);
+}
+
 std::string format_attention(std::span<const AttentionBlock> blocks) {
   std::string text;
   for (const AttentionBlock& block : blocks) {

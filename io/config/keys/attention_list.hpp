@@ -10,7 +10,9 @@ namespace moecarlo {
 /// From text such as "18 grouped heads=64 kv_heads=8 key_width=64 value_width=64; 18 grouped ... window=128". Lines
 /// part blocks as semicolons do.
 std::vector<AttentionBlock> parse_attention(std::string_view text);
-/// The inverse.
+/// The same in its usual form. A user's layers must be whole; only a model that is cut short has fractions of them.
+std::string checked_attention(std::string_view text);
+/// The inverse of parsing.
 std::string format_attention(std::span<const AttentionBlock> blocks);
 
 /// Whether a block has every size that its kind needs, and none that is unknown.

@@ -32,6 +32,7 @@ enum class Trait : uint8_t {
   kOfTraffic,       ///< it says which recorded traffic is read, or how
   kOfBalancing,     ///< it does nothing under forced balance
   kFreeOfBaseline,  ///< a sweep over it needs no column in a baseline
+  kLength,          ///< it is seldom below a hundred, so 8,192 is more likely one value than two
   kHoldsCommas,     ///< its text is one value, never a list
   kFromPrice,       ///< it tells a policy what work costs; the time keys give it once, and it then decides samples
   kAsks,            ///< it states a target or a question and changes no time, so it is no part of a point's id

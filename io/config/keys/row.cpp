@@ -176,7 +176,7 @@ double checked_number(Field key, double number) {
 double parse_value(Field key, std::string_view text) {
   const std::string word = plain_name(text);
   if (key == "dense_layers") return intern(format_layer_list(parse_layer_list(text)));
-  if (key == "attention" || key == "drafter_attention") return intern(format_attention(parse_attention(text)));
+  if (key == "attention" || key == "drafter_attention") return intern(checked_attention(text));
   if (key->type == Type::kChoice) {
     const auto choices = key->choices();
     if (!is_one_of(word, choices)) refuse_value(key, quote(text), suggestion(word, choices));

@@ -4,6 +4,30 @@
 
 namespace moecarlo {
 
+namespace {
+
+/// Refuses a list that is more likely one number with a thousands separator: nobody writes 096, or sweeps prompts
+/// of 8 and 192 tokens.
+void check_not_grouped(Field key, std::string_view text) {
+  const auto items = split(trim(text), ',');
+  const auto is_digits = [](std::string_view item) {
+    return item.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  for (size_t i = 1; i < items.size(); ++i) {
+    if (items[i].size() != 3 || !is_digits(items[i])) continue;
+    const std::string_view before = trim(items[i - 1]);
+    const bool is_odd_length = without_prefix(key)->has(Trait::kLength) && before.size() < 3 && before != "0";
+    if (items[i].starts_with('0') || is_odd_length) {
+      refuse(
+          "{0} = {1}: is {2},{3} one number? A comma makes a list, so write {2}{3}, or for a list put a space "
+          "after the comma",
+          key->name, quote(text), printable(before), items[i]);
+    }
+  }
+}
+
+}  // namespace
+
 void Settings::set(Field key, std::vector<double> values) {
   if (values.empty()) refuse("{} is an empty list; it needs at least one value", key->name);
   if (!values_.emplace(key.index, std::move(values)).second) refuse("{} is given twice", key->name);
@@ -13,6 +37,7 @@ void Settings::set_from_text(Field key, std::string_view text) {
   std::error_code ignored;
   const bool whole =
       key->has(Trait::kHoldsCommas) || (names_file(key->type) && std::filesystem::exists(text, ignored));
+  if (is_number(key->type)) check_not_grouped(key, text);
   std::vector<double> values;
   for (const auto item : whole ? std::vector{text} : split(text, ',')) {
     values.push_back(parse_value(key, whole ? item : trim(item)));

@@ -105,6 +105,18 @@ std::string read_entries(std::string_view text, const std::string& name, std::ve
   return description;
 }
 
+/// The least and the most that a kernel constant can be, by what its name says that it is.
+std::pair<double, double> range_of_constant(std::string_view name) {
+  constexpr double kLongestFloorUs = 1e5;
+  constexpr double kLargestFactor = 1e3;
+  if (name.ends_with("_high")) return {1, kLargestFactor};
+  if (name.ends_with("_floor") || name.ends_with("_doubling") || is_one_of(name, {"glue_plain", "glue_sparse"}))
+    return {0, kLongestFloorUs};
+  const bool is_share = name.starts_with("gemm_") || name.ends_with("_mem") || name.ends_with("_compute") ||
+                        name.ends_with("_eff") || name.ends_with("_low");
+  return {0, is_share ? 1 : kLargestFactor};
+}
+
 std::string literal(Field key, double value) {
   if (!key->is_text()) return to_text(key->type, value);
   std::ostringstream text;
@@ -163,8 +175,10 @@ ConstantsFile parse_constants_file(std::string_view text, const std::string& nam
   file.description =
       read_entries(text, name, names_of(kKernelConstants), [&](const std::string& word, const toml::node& node) {
         const double value = node.is_number() ? node.value_or(kUnknown) : kUnknown;
-        if (!(value > 0 && std::isfinite(value)))
-          refuse("{} = {} is not allowed; it must be a number above 0", word, as_written(node));
+        const auto [least, most] = range_of_constant(word);
+        if (!(value > 0 && value >= least && value <= most))
+          refuse("{} = {} is not allowed; it must be a number above {} and at most {}", word, as_written(node),
+                 least, most);
         file.values[word] = value;
       });
   return file;
