@@ -19,6 +19,8 @@ bool names_picks(std::string_view name);
 bool names_counts(std::string_view name);
 /// Whether the last axis holds a token's picks and not a count for each expert.
 bool holds_picks(const Array& array, const TrafficHints& hints);
+/// Takes off the last columns of picks, where they hold nothing but the largest value of their type.
+void drop_padded_columns(Array& array, const TrafficHints& hints);
 /// Whether the last axis holds an expert's id and its count.
 bool holds_pairs(const Family& family, const TrafficHints& hints);
 /// Refuses an array that is more likely a placement, or a table whose columns are not named.

@@ -18,6 +18,9 @@ std::string interpret(Contents contents, TrafficHints hints, Recording& recordin
   const StatedLayout layout(hints.layout);
   layout.rename_columns(contents, hints);
   const bool stated = layout.rank() > 0;
+  if (!stated || layout.has_axis("pick")) {
+    for (Array& array : contents.arrays) drop_padded_columns(array, hints);
+  }
   const bool is_engines = hints.layout.empty() && hints.array.empty() && has_engine_signature(contents);
   if (!is_engines && hints.layout.empty()) tidy_matrices(contents, hints, recording);
   if (!is_engines && !stated) {

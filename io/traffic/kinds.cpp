@@ -38,6 +38,12 @@ RowSurvey survey_rows(const Array& array) {
     found.whole = std::ranges::all_of(values, [](double id) { return id == std::floor(id); });
     if (!found.whole) break;
     std::ranges::sort(values);
+    // A type's largest value is padding where it cannot be an id, or is repeated.
+    if (const double last = values.back();
+        is_largest_of_type(last) && (last >= kMaxExperts || std::ranges::count(values, last) > 1)) {
+      std::ranges::replace(values, last, kPadding);
+      std::ranges::sort(values);
+    }
     if (values.back() <= 0) continue;
     ++found.rows;
     const auto picks = std::span(std::ranges::upper_bound(values, kPadding), values.end());
@@ -126,6 +132,26 @@ bool holds_picks(const Array& array, const TrafficHints& hints) {
     return true;
   return !array.name.empty() && found.highest < kUsualMostExperts &&
          (hints.top_k == 0 || found.most_filled <= hints.top_k + 1);
+}
+
+void drop_padded_columns(Array& array, const TrafficHints& hints) {
+  if (array.rank() < 2 || array.size() == 0 || !array.problem.empty() || array.shape.back() > kMaxTopK ||
+      names_counts(array.name))
+    return;
+  std::vector<double> values(array.shape.back());
+  int64_t picks = 0;
+  for (int64_t row = 0; row < array.size() / std::ssize(values); ++row) {
+    array.read(array.position_of_row(row), values);
+    if (std::ranges::count(values, 0) == std::ssize(values)) continue;  // a dense layer's
+    if (!is_largest_of_type(values.back())) return;
+    const auto last_pick =
+        std::find_if(values.rbegin(), values.rend(), [&](double id) { return id != values.back(); });
+    picks = std::max<int64_t>(picks, values.rend() - last_pick);
+  }
+  // An id that every token picks last is a shared expert's, if it follows the model's own.
+  if (picks == 0 || (values.back() == hints.experts && picks + 1 == std::ssize(values))) return;
+  if (Array narrower = array.part(array.rank() - 1, 0, picks); holds_picks(narrower, hints))
+    array = std::move(narrower);
 }
 
 bool holds_pairs(const Family& family, const TrafficHints& hints) {

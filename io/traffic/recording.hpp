@@ -13,6 +13,12 @@ namespace moecarlo {
 /// Step numbers up to this are exact in a double.
 inline constexpr double kLargestStep = 1e15;
 
+/// Whether an id is the largest value of an integer type, which some pad with in place of -1.
+inline bool is_largest_of_type(double id) {
+  return id == INT8_MAX || id == UINT8_MAX || id == INT16_MAX || id == UINT16_MAX || id == INT32_MAX ||
+         id == UINT32_MAX;
+}
+
 /// Sums rows of counts by layer, and by step where there are steps.
 class CountSheet {
  public:

@@ -11,12 +11,18 @@ namespace {
 /// A field of the responses, such as prompt_tokens.
 class ResponseField {
  public:
-  ResponseField(const Contents& contents, std::string_view leaf) {
+  /// It is found by any of the ends of its path.
+  ResponseField(const Contents& contents, std::initializer_list<std::string_view> endings) {
+    const auto is_named = [&](const std::string& path) {
+      return std::ranges::any_of(endings, [&](std::string_view ending) {
+        return path == ending || path.ends_with("/" + std::string(ending));
+      });
+    };
     for (const Array& array : contents.arrays) {
-      if (array.leaf() == leaf && array.rank() == 1 && array.by_record) column_ = &array;
+      if (array.rank() == 1 && array.by_record && is_named(array.name)) column_ = &array;
     }
     for (const auto& [path, value] : contents.numbers) {
-      if (std::string_view(path).substr(path.rfind('/') + 1) == leaf) only_ = value;
+      if (is_named(path)) only_ = value;
     }
   }
 
@@ -48,8 +54,11 @@ int64_t response_of(const Array& ids, const std::map<std::string, const Array*>&
 
 /// How many of each response's rows are its prompt's. Nothing if the responses do not say.
 std::vector<int64_t> count_prompt_rows(const Contents& contents, std::span<const Picks> responses) {
-  const ResponseField prompt_tokens(contents, "prompt_tokens");
-  const ResponseField completion_tokens(contents, "completion_tokens");
+  const ResponseField prompt_tokens(contents, {"prompt_tokens"});
+  const ResponseField completion_tokens(contents, {"completion_tokens"});
+  // The first token that has a row, as Dynamo, vLLM and SGLang call it.
+  const ResponseField first_token(
+      contents, {"routed_experts/start", "routed_experts_prompt_start", "routed_experts_start_len"});
   std::map<std::string, const Array*> parents;
   for (const Array& array : contents.arrays) {
     if (array.leaf() == "_parent" && array.rank() == 1) parents[std::string(array.folder())] = &array;
@@ -61,6 +70,10 @@ std::vector<int64_t> count_prompt_rows(const Contents& contents, std::span<const
     const auto prompt = prompt_tokens.at(response);
     const auto completion = completion_tokens.at(response);
     if (!prompt) return {};
+    if (const auto first = first_token.at(response)) {
+      counts.push_back(std::clamp<int64_t>(*prompt - *first, 0, rows));
+      continue;
+    }
     // A response that is shorter than its prompt shows that the prompts were left out.
     if (!completion && rows < *prompt) return std::vector<int64_t>(responses.size());
     // With several choices, completion_tokens is their sum, and the prompt's length is the better guide.

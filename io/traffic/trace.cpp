@@ -19,11 +19,12 @@ class PickReader {
   std::span<const double> read(int64_t token, int64_t layer) {
     ids_->read(token * ids_->strides[0] + layer * ids_->strides[1], values_);
     const double first = values_[0];
-    if (values_.size() > 1 && first == values_[1] && (first == 0 || first == UINT8_MAX || first == UINT16_MAX) &&
+    if (values_.size() > 1 && first == values_[1] && (first == 0 || is_largest_of_type(first)) &&
         std::ranges::count(values_, first) == std::ssize(values_)) {
       return {};
     }
-    return std::span(values_).first(std::remove(values_.begin(), values_.end(), kPadding) - values_.begin());
+    const auto is_padding = [&](double id) { return id == kPadding || (id >= experts_ && is_largest_of_type(id)); };
+    return std::span(values_).first(std::remove_if(values_.begin(), values_.end(), is_padding) - values_.begin());
   }
 
   /// The same, refusing ids that are out of range or repeated.
@@ -91,7 +92,7 @@ std::map<int32_t, Extent> survey(const std::vector<Picks>& requests, int experts
 /// Whether the first token that has picks has one too many, for the id after the model's last.
 bool starts_with_shared_expert(const std::vector<Picks>& requests, const TrafficHints& hints) {
   for (const Picks& picks : requests) {
-    PickReader reader(picks.ids, hints.experts);
+    PickReader reader(picks.ids, hints.experts + 1);
     for (int64_t row = 0; hints.experts > 0 && row < picks.ids.shape[0] * picks.ids.shape[1]; ++row) {
       const auto ids = reader.read(row / picks.ids.shape[1], row % picks.ids.shape[1]);
       if (ids.empty()) continue;
@@ -216,6 +217,14 @@ Traffic finish_trace(std::vector<Picks> requests, const TrafficHints& hints, Loa
   for (Picks& picks : requests) packer.add(std::exchange(picks, {}));
   packer.finish();
   if (traffic.trace.tokens == 0) refuse("none of its tokens has {} picks in every MoE layer", traffic.top_k);
+  if (packer.padding > traffic.trace.tokens && !hints.clean) {
+    refuse(
+        "{} of its {} tokens have no picks, so most of it would be dropped as padding. If each token has a key of "
+        "its own, save "
+        "the picks as one list [token, layer, pick]; if it is a buffer that was mostly unused, give "
+        "--traffic-clean",
+        packer.padding, packer.padding + packer.incomplete + traffic.trace.tokens);
+  }
   if (packer.padding > 0)
     loaded.notices.push_back(fmt::format("dropped {}", counted(packer.padding, "padding token")));
   if (packer.incomplete > 0) {

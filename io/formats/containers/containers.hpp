@@ -32,5 +32,8 @@ Contents parse_csv_arrays(Buffer text);
 
 /// A base64 .npy, or with `allow_raw` base64 of bare 32-bit integers. Nothing if the text is neither.
 std::optional<Array> parse_base64(std::string_view text, bool allow_raw);
+/// The same where the type of its integers, or its shape, may be stated beside it. Refuses data that differs.
+std::optional<Array> parse_typed_base64(std::string_view text, std::string_view dtype,
+                                        std::span<const double> shape);
 
 }  // namespace moecarlo

@@ -16,6 +16,10 @@ std::string joined(const std::string& path, std::string_view name) {
   return path.empty() ? std::string(name) : fmt::format("{}/{}", path, name);
 }
 
+bool is_about_routing(std::string_view name) {
+  return name.find("expert") != std::string_view::npos || name.find("rout") != std::string_view::npos;
+}
+
 }  // namespace
 
 Flattener::Flattener() : nodes_(1) {}
@@ -59,8 +63,21 @@ void Flattener::open(bool list) {
   }
 }
 
+void Flattener::unpack() {
+  const Packed packed = std::move(frames_.back().packed);
+  key("data");
+  std::optional<Array> decoded = parse_typed_base64(packed.data, packed.dtype, packed.shape);
+  if (!decoded) return null();
+  array(std::move(*decoded));
+  // It stands for its whole object.
+  if (const size_t at = ready_.empty() ? std::string::npos : ready_.back().name.rfind("/data");
+      at != std::string::npos)
+    ready_.back().name.erase(at, std::string_view("/data").size());
+}
+
 void Flattener::close() {
-  const Frame frame = frames_.back();
+  if (!frames_.back().packed.data.empty()) unpack();
+  const Frame frame = std::move(frames_.back());
   frames_.pop_back();
   if (!frame.list) return;
   auto& lengths = frame.node->lengths;
@@ -74,6 +91,10 @@ void Flattener::key(std::string_view name) {
 }
 
 void Flattener::number(double value) {
+  if (frames_.size() > 1 && frames_.back().depth == 0 && frames_.back().node->path.ends_with("/shape")) {
+    std::vector<double>& shape = frames_[frames_.size() - 2].packed.shape;
+    if (shape.size() <= kMaxRank) shape.push_back(value);
+  }
   const auto [node, depth] = arrive();
   node->mixed = node->mixed || (node->rank >= 0 && node->rank != depth);
   node->rank = depth;
@@ -82,9 +103,14 @@ void Flattener::number(double value) {
 
 void Flattener::text(std::string_view value) {
   Node* node = frames_.empty() ? &nodes_.front() : frames_.back().list ? frames_.back().node : frames_.back().field;
+  const bool in_object = !frames_.empty() && !frames_.back().list;
+  if (in_object && node->path.ends_with("/dtype")) frames_.back().packed.dtype = value;
+  if (in_object && node->path.ends_with("/data") && is_about_routing(plain_name(node->path))) {
+    frames_.back().packed.data = value;
+    return;
+  }
   const std::string name = value.size() < 16 ? "" : plain_name(node->path);
-  const bool about_routing = name.find("expert") != std::string::npos || name.find("rout") != std::string::npos;
-  if (auto decoded = parse_base64(value, about_routing)) return array(std::move(*decoded));
+  if (auto decoded = parse_base64(value, is_about_routing(name))) return array(std::move(*decoded));
   if (const auto parsed = parse_number(value)) return number(*parsed);
   if (node->table == nullptr || frames_.back().list) return null();
   // Text in a table, such as a request's id, is numbered in order of appearance.

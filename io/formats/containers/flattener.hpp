@@ -43,6 +43,12 @@ class Flattener {
     bool mixed = false;
     std::unordered_map<std::string, double> codes;  ///< for text
   };
+  /// An object of base64 `data` with its `dtype` and `shape`, as Dynamo sends picks. They may come in any order.
+  struct Packed {
+    std::string data;
+    std::string dtype;
+    std::vector<double> shape;
+  };
   struct Frame {
     Node* node;
     bool list;
@@ -50,12 +56,15 @@ class Flattener {
     int64_t length = 0;
     Node* table = nullptr;
     Node* field = nullptr;  ///< under an object's latest key
+    Packed packed = {};
   };
   class Shaper;
 
   Node* child(Node* parent, const std::string& name, Node* table);
   /// Counts a new value, and returns its node and its depth in lists.
   std::pair<Node*, int> arrive();
+  /// Gives the innermost object's packed data as an array.
+  void unpack();
 
   std::deque<Node> nodes_;
   std::vector<Frame> frames_;

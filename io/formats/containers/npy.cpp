@@ -1,6 +1,11 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <boost/archive/iterators/binary_from_base64.hpp>
 #include <boost/archive/iterators/transform_width.hpp>
 #include <charconv>
+#include <cmath>
+#include <numeric>
 
 #include "io/formats/containers/containers.hpp"
 #include "io/formats/text/words.hpp"
@@ -8,6 +13,8 @@
 
 namespace moecarlo {
 namespace {
+
+constexpr std::string_view kNpyInBase64 = "k05VTVBZ";
 
 /// The text after `'key':` in the header's Python dict.
 std::string_view value_after(std::string_view header, std::string_view key) {
@@ -93,7 +100,7 @@ Array parse_npy(Buffer bytes, std::string name) {
 }
 
 std::optional<Array> parse_base64(std::string_view text, bool allow_raw) {
-  const bool is_npy = text.starts_with("k05VTVBZ");
+  const bool is_npy = text.starts_with(kNpyInBase64);
   if (!is_npy && (!allow_raw || text.size() < 16)) return std::nullopt;
   // Without these, a column of plain numbers would pass for base64.
   if (!is_npy && text.find("AA") == std::string_view::npos && text.find("//") == std::string_view::npos)
@@ -108,6 +115,36 @@ std::optional<Array> parse_base64(std::string_view text, bool allow_raw) {
   Array array = Array::dense("", {count}, Dtype::kI32, std::make_shared<Buffer>(std::move(bytes)));
   array.headerless = true;
   if (!whole) array.problem = "its base64 text is cut short: it does not hold whole 32-bit integers";
+  return array;
+}
+
+std::optional<Array> parse_typed_base64(std::string_view text, std::string_view dtype,
+                                        std::span<const double> shape) {
+  if ((dtype.empty() && shape.empty()) || text.starts_with(kNpyInBase64)) return parse_base64(text, true);
+  Buffer bytes;
+  if (!append_base64(text.substr(0, text.find_last_not_of('=') + 1), bytes))
+    refuse("the data beside dtype {} is not base64", quote(dtype));
+  static const std::map<std::string_view, Dtype> types{
+      {"int8", Dtype::kI8},   {"uint8", Dtype::kU8},   {"int16", Dtype::kI16}, {"uint16", Dtype::kU16},
+      {"int32", Dtype::kI32}, {"uint32", Dtype::kU32}, {"int64", Dtype::kI64}};
+  // It may be written as torch.int32. Without one, it is the engines' own.
+  const auto type = types.find(dtype.empty() ? "int32" : dtype.substr(dtype.rfind('.') + 1));
+  if (type == types.end())
+    refuse("dtype = {} is not allowed; it must be an integer type such as uint8 or int32", quote(dtype));
+  const int64_t count = static_cast<int64_t>(bytes.size()) / size_of(type->second);
+  const auto is_length = [](double length) {
+    return length >= 0 && length <= INT32_MAX && length == std::floor(length);
+  };
+  const double stated = std::accumulate(shape.begin(), shape.end(), 1.0, std::multiplies<>());
+  if (std::cmp_not_equal(count * size_of(type->second), bytes.size()) || !std::ranges::all_of(shape, is_length) ||
+      (!shape.empty() && stated != static_cast<double>(count))) {
+    refuse("data of {} does not have the shape [{}] of {}; it may be cut short",
+           counted(static_cast<int64_t>(bytes.size()), "byte"), fmt::join(shape, ", "), type->first);
+  }
+  Array array =
+      Array::dense("", shape.empty() ? std::vector{count} : std::vector<int64_t>(shape.begin(), shape.end()),
+                   type->second, std::make_shared<Buffer>(std::move(bytes)));
+  array.headerless = shape.size() < 2;
   return array;
 }
 
