@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -14,9 +15,13 @@ namespace {
 constexpr int kNoPackage = 3;
 constexpr int kRefused = 4;  // it has printed why
 
-/// Prints the page. It does not import from the current folder, where a checkout has the package's name.
+/// Prints the page. It does not import from the current folder, where a checkout has the package's name. If this
+/// program is interrupted or killed, the script ends too, with nothing more to say.
 constexpr const char* kScript = R"(
-import sys
+import signal, sys
+signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 sys.path = [entry for entry in sys.path if entry]
 try:
     from moecarlo import InputError
@@ -33,7 +38,9 @@ except InputError as error:
 /// Runs the script with no shell. Returns its exit status, with its output in `page`.
 int draw(std::string python, std::string result, std::string target, std::string& page) {
   std::array<int, 2> ends{};
-  if (pipe(ends.data()) != 0) throw std::system_error(errno, std::generic_category(), "cannot start Python");
+  // Were the script to inherit the reading end, it would wait for ever to write once this program is gone.
+  if (pipe2(ends.data(), O_CLOEXEC) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot start Python");
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);

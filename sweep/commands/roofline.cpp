@@ -33,9 +33,13 @@ void store_summary(const Request& request, const Sweep& cases, SweepPoints& swee
   Provenance provenance = take_shard(sweep.points, {}, to_toml(cases), inputs.documents());
   provenance.documents = inputs.documents();
   provenance.sampled = false;
-  ResultWriter(folder.draft(), provenance)
-      .finish(listed(sweep.points), listed(sweep.measurements), inputs.notes().all());
-  publish(folder.draft(), target);
+  try {
+    ResultWriter(folder.draft(), provenance)
+        .finish(listed(sweep.points), listed(sweep.measurements), inputs.notes().all());
+    publish(folder.draft(), target);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format("cannot write {}: {}", quote(request.output), reason_of(error)));
+  }
   inputs.notes().note("wrote", "wrote " + printable(request.output));
 }
 

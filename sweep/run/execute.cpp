@@ -260,7 +260,7 @@ class Executor {
       remove_parts(false);
       throw std::runtime_error(
           fmt::format("cannot write {}: {}. Finished points are kept, and the same command carries on from them",
-                      quote(how_.output.string()), error.what()));
+                      quote(how_.output.string()), reason_of(error)));
     }
     remove_parts(true);
     for (const fs::path& stale : parts_->parts()) {

@@ -80,15 +80,20 @@ void publish(const fs::path& finished, const fs::path& target) {
   if (access(folder.c_str(), R_OK) == 0) File(folder, O_RDONLY | O_DIRECTORY).sync();
 }
 
+std::string reason_of(const std::runtime_error& error) {
+  const auto* of_system = dynamic_cast<const std::system_error*>(&error);
+  return of_system != nullptr ? of_system->code().message() : error.what();
+}
+
 void write_whole_file(const fs::path& target, std::string_view contents) {
   const fs::path temporary = target.parent_path() / fmt::format(".moecarlo-{}.tmp", getpid());
   try {
     File(temporary, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW).write(contents);
     publish(temporary, target);
-  } catch (...) {
+  } catch (const std::system_error& error) {
     std::error_code ignored;
     fs::remove(temporary, ignored);
-    throw;
+    throw std::system_error(error.code(), "cannot write " + quote(target.string()));
   }
 }
 

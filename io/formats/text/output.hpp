@@ -40,4 +40,7 @@ void publish(const std::filesystem::path& finished, const std::filesystem::path&
 /// Writes beside the target, then publishes.
 void write_whole_file(const std::filesystem::path& target, std::string_view contents);
 
+/// Why writing failed, without the name of the temporary file that it failed on.
+std::string reason_of(const std::runtime_error& error);
+
 }  // namespace moecarlo
