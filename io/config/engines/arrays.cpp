@@ -3,6 +3,7 @@
 #include "io/config/engines/placements.hpp"
 #include "io/config/limits.hpp"
 #include "io/formats/text/words.hpp"
+#include "sim/error.hpp"
 
 // A placement as a plain array [layer, slot], as people's own balancers give it.
 namespace moecarlo {
