@@ -15,4 +15,10 @@ struct Layout {
   bool operator==(const Layout&) const = default;
 };
 
+/// Whether the engines have recipes for a group of so many GPUs: 1, 2, 4, or a multiple of 8.
+constexpr bool is_usual_width(int gpus) {
+  constexpr int kNode = 8;
+  return kNode % gpus == 0 || gpus % kNode == 0;
+}
+
 }  // namespace moecarlo

@@ -5,6 +5,25 @@
 
 namespace moecarlo {
 
+namespace {
+
+/// The experts that so many independent tokens visit, on average. Drift spreads their popularity further, and so
+/// leaves more of them out.
+double expected_touched(const Eigen::ArrayXd& log_miss, double tokens, double drift) {
+  if (drift == 0) return (1 - (tokens * log_miss).exp()).sum();
+  // Gauss-Hermite quadrature over the normal wander of log-popularity: deviations, and their weights.
+  constexpr std::array<std::array<double, 2>, 5> kNodes{
+      {{-2.85697, 0.011257}, {-1.35563, 0.222076}, {0, 0.533333}, {1.35563, 0.222076}, {2.85697, 0.011257}}};
+  // A run sees only a few of the drift's time constants, so its mean strays from this one.
+  constexpr double kLuck = 0.9;
+  double touched = 0;
+  for (const auto& [deviation, weight] : kNodes)
+    touched += weight * expected_touched(log_miss, tokens * std::exp(drift * (deviation - drift / 2)), 0);
+  return kLuck * touched;
+}
+
+}  // namespace
+
 double bound_on_expert_ms(const Spec& spec, const Scenario& loaded) {
   constexpr int64_t kMostSteps = 1024;
   if (!has_times(spec) || loaded.main().routing->is_forced()) return kUnknown;
@@ -64,7 +83,7 @@ MoeTimes LeastTimes::of(const Spec& spec) const {
       const Eigen::ArrayXd& log_miss = log_misses_[index][layer];
       // Each request brings at least one token that picks on its own.
       const auto independent = static_cast<double>(demand.correlated() ? demand.requests() : demand.tokens());
-      const double touched = (1 - (independent * log_miss).exp()).sum();
+      const double touched = expected_touched(log_miss, independent, scenario.drifts(stage) ? scenario.drift : 0);
       const double visits = demand.tokens() * (1 - log_miss.exp()).sum();
       const GpuTime& price = prices[index].experts;
       const double layer_ms =

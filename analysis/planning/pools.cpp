@@ -58,10 +58,11 @@ std::optional<Pools> best_pools(std::span<const Offer> decode, std::span<const O
   return best;
 }
 
-Pools fullest_pools(const Offer& decode, const Offer& prefill, int gpus) {
+Pools fullest_pools(const Offer& decode, const Offer& prefill, int gpus, double least_per_gpu) {
   Pools fullest;
   try_sizes(decode, prefill, {}, gpus, [&](const Pools& pools) {
-    if (pools.requests_per_s() > fullest.requests_per_s()) fullest = pools;
+    if (pools.requests_per_s() > fullest.requests_per_s() && pools.requests_per_s_per_gpu() >= least_per_gpu)
+      fullest = pools;
   });
   return fullest;
 }

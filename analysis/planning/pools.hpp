@@ -32,8 +32,9 @@ struct Pools {
 /// more GPUs, and then to more room in the pool that does not set the pace. Nothing if no two groups fit.
 std::optional<Pools> best_pools(std::span<const Offer> decode, std::span<const Offer> prefill, int gpus);
 
-/// With the same two offers, the numbers of groups that serve the most requests in all.
-Pools fullest_pools(const Offer& decode, const Offer& prefill, int gpus);
+/// With the same two offers, the numbers of groups that serve the most requests in all, among those that serve at
+/// least so many for each GPU.
+Pools fullest_pools(const Offer& decode, const Offer& prefill, int gpus, double least_per_gpu = 0);
 
 /// The largest number from `least` to `most` that `holds`, or least - 1. It must hold for all below one that does.
 int largest_that(int least, int most, const std::function<bool(int)>& holds);

@@ -24,9 +24,9 @@ void note_question(const Question& question, Inputs& inputs) {
   const Shape& shape = question.decode.shapes.front();
   const Spec spec = question.decode.point(shape, shape.least_batch, inputs).spec;
   const Stage& main = spec.scenario.main();
-  notes.assume(
-      "steady_state",
-      "a steady state of equal requests: no queueing, and no time to move the cache from prefill to decode");
+  notes.assume("steady_state",
+               "a steady state of equal requests: no queueing, and no time to move the cache from prefill to "
+               "decode; moecarlo size simulates those, and tries one pool and tensor parallelism too");
   note_context(spec.model, question.longest_context, notes);
   if (question.assumes_routing) {
     notes.assume("assumed_routing",
@@ -102,17 +102,13 @@ Answer deploy_command(const Request& request, Inputs& inputs) {
   for (const Question& question : questions) note_question(question, inputs);
   if (request.watch.on_start) request.watch.on_start();
 
-  // The search does not know how many points it will sample, so progress counts questions.
-  constexpr int64_t kWorkOfQuestion = 3'000'000'000;
-  Progress unseen;
-  Progress& progress = request.watch.progress != nullptr ? *request.watch.progress : unseen;
-  progress.total += kWorkOfQuestion * std::ssize(questions);
+  SearchProgress progress(request.watch.progress, std::ssize(questions));
   Execution how = request.sampling();
   how.watch.progress = nullptr;
   std::vector<Verdict> verdicts;
   for (const Question& question : questions) {
-    Verdict verdict = find_deployment(question, inputs, how);
-    progress.done += kWorkOfQuestion;
+    Verdict verdict = find_deployment(question, inputs, how, [&] { progress.count_trial(); });
+    progress.end_search();
     if (verdict.best) {
       note_assumptions(std::array{verdict.best->decode.point, verdict.best->prefill.point}, inputs.notes());
       verdicts.push_back(std::move(verdict));

@@ -8,19 +8,6 @@
 namespace moecarlo {
 namespace {
 
-/// The same pools, if every step took as long as one end of its band.
-Deployment at_band_end(Deployment deployment, double StepCost::*end) {
-  for (Pool* pool : {&deployment.decode, &deployment.prefill}) {
-    StepCost& cost = pool->point.cost;
-    const double slower = cost.*end / cost.step_ms;
-    pool->requests_per_s /= slower;
-    cost.user_tokens_per_s /= slower;
-    cost.step_ms = cost.*end;
-  }
-  return deployment;
-}
-
-double user_speed(const Deployment& one) { return one.decode.point.cost.user_tokens_per_s; }
 double imbalance_percent(const Pool& pool) { return 100 * pool.point.times.lost_ms() / pool.point.cost.step_ms; }
 
 std::string pool_text(const Pool& pool) {
@@ -69,19 +56,53 @@ std::string fuller_text(const Deployment& one) {
       full.decode_gpus, full.prefill_gpus, 100 * gain, 100 * (1 - (1 + gain) * one.gpus() / full.gpus()));
 }
 
-/// " (low to high)", if there is a band.
-std::string range_text(double low, double high, int decimals) {
+using Figure = double (Deployment::*)() const;
+
+/// The least and the most of a figure, over the answer and those with faster and slower steps. If slower steps
+/// leave no answer, `lost` stands for its figure.
+std::pair<double, double> range_of(const Verdict& verdict, Figure figure, double lost) {
+  if (!verdict.has_range()) return {kUnknown, kUnknown};
+  const double own = (verdict.best.value().*figure)();
+  const auto of = [&](const std::optional<Deployment>& other, double otherwise) {
+    return other ? (*other.*figure)() : otherwise;
+  };
+  return std::minmax({own, of(verdict.if_faster, own), of(verdict.if_slower, is_known(lost) ? lost : own)});
+}
+
+/// " (low to high)", if there is a range.
+std::string range_text(std::pair<double, double> range, int decimals) {
+  const auto [low, high] = range;
+  if (std::isinf(high)) return fmt::format(" ({:.{}f} or more)", low, decimals);
   return is_known(low + high) ? fmt::format(" ({:.{}f} to {:.{}f})", low, decimals, high, decimals) : "";
 }
 
-void list_with_range(const Deployment& best, const std::function<double(const Deployment&)>& figure,
-                     const std::array<Field, 3>& value_low_high, Row& row) {
+void list_with_range(const Verdict& verdict, Figure figure, double lost, const std::array<Field, 3>& value_low_high,
+                     Row& row) {
   const auto& [value, low, high] = value_low_high;
-  const double if_fast = figure(at_band_end(best, &StepCost::step_ms_low));
-  const double if_slow = figure(at_band_end(best, &StepCost::step_ms_high));
-  row[value] = figure(best);
-  row[low] = smaller(if_fast, if_slow);
-  row[high] = larger(if_fast, if_slow);
+  row[value] = (verdict.best.value().*figure)();
+  std::tie(row[low], row[high]) = range_of(verdict, figure, lost);
+  if (std::isinf(row[high])) row.clear(high);
+}
+
+std::string cost_text(const Verdict& verdict) {
+  const Deployment& best = verdict.best.value();
+  const double usd = best.usd_per_million_tokens();
+  if (!is_known(usd)) return "";
+  const int decimals = usd < 1 ? 3 : 2;
+  std::string text =
+      fmt::format(", ${:.{}f} a million{}", usd, decimals,
+                  range_text(range_of(verdict, &Deployment::usd_per_million_tokens, INFINITY), decimals));
+  if (best.gpus() < best.question->gpus)
+    text += fmt::format(", or ${:.{}f} if all {} are paid for", best.usd_per_million_tokens_all_gpus(), decimals,
+                        best.question->gpus);
+  return text;
+}
+
+std::string balancer_text(const Verdict& verdict) {
+  if (!is_known(verdict.output_without_balancer)) return "";
+  if (verdict.output_without_balancer == 0) return "It assumes a balancer (EPLB); without one nothing qualifies.";
+  return fmt::format("It assumes a balancer (EPLB); without one the best is {:.0f} output tokens/s per GPU.",
+                     verdict.output_without_balancer);
 }
 
 void list_pool(const Deployment& best, const Pool& pool, std::string_view prefix, Row& row) {
@@ -106,12 +127,17 @@ PointRow deployment_row(const Verdict& verdict) {
   list_pool(best, best.decode, kDecodePrefix, row);
   list_pool(best, best.prefill, kPrefillPrefix, row);
   row["requests_per_s"] = best.requests_per_s();
-  list_with_range(best, user_speed, {"user_tokens_per_s", "user_tokens_per_s_low", "user_tokens_per_s_high"}, row);
-  list_with_range(best, &Deployment::ttft_ms, {"ttft_ms", "ttft_ms_low", "ttft_ms_high"}, row);
+  row["users"] = best.users();
+  row["gpus_used"] = best.gpus();
+  row["usd_per_million_tokens_all_gpus"] = best.usd_per_million_tokens_all_gpus();
+  row["output_tokens_per_s_per_gpu_without_balancer"] = verdict.output_without_balancer;
+  list_with_range(verdict, &Deployment::user_tokens_per_s, kUnknown,
+                  {"user_tokens_per_s", "user_tokens_per_s_low", "user_tokens_per_s_high"}, row);
+  list_with_range(verdict, &Deployment::ttft_ms, kUnknown, {"ttft_ms", "ttft_ms_low", "ttft_ms_high"}, row);
   list_with_range(
-      best, &Deployment::output_tokens_per_s_per_gpu,
+      verdict, &Deployment::output_tokens_per_s_per_gpu, 0,
       {"output_tokens_per_s_per_gpu", "output_tokens_per_s_per_gpu_low", "output_tokens_per_s_per_gpu_high"}, row);
-  list_with_range(best, &Deployment::usd_per_million_tokens,
+  list_with_range(verdict, &Deployment::usd_per_million_tokens, INFINITY,
                   {"usd_per_million_tokens", "usd_per_million_tokens_low", "usd_per_million_tokens_high"}, row);
   row.set_text("limited_by", best.limit());
   row.set_text("limit", limit_text(best));
@@ -126,7 +152,7 @@ PointRow deployment_row(const Verdict& verdict) {
 
 Table deployment_table(std::vector<PointRow> answers) {
   Table table = point_table(std::move(answers), fields_with(Trait::kOfAnswer));
-  table.show({"decode_ep", "decode_requests_per_gpu", "decode_gpus", "prefill_ep", "prefill_gpus",
+  table.show({"decode_ep", "decode_requests_per_gpu", "decode_gpus", "prefill_ep", "prefill_gpus", "requests_per_s",
               "user_tokens_per_s", "ttft_ms", "output_tokens_per_s_per_gpu", "usd_per_million_tokens",
               "limited_by"});
   return table;
@@ -134,27 +160,24 @@ Table deployment_table(std::vector<PointRow> answers) {
 
 std::string deployment_text(const Verdict& verdict) {
   const Deployment& best = verdict.best.value();
-  const Deployment fast = at_band_end(best, &StepCost::step_ms_low);
-  const Deployment slow = at_band_end(best, &StepCost::step_ms_high);
   const Question& question = *best.question;
-  std::string text =
-      fmt::format("{}{}{:.0f} output tokens/s per GPU{} on {} of {} GPUs", question.label,
-                  question.label.empty() ? "" : ": ", best.output_tokens_per_s_per_gpu(),
-                  range_text(slow.output_tokens_per_s_per_gpu(), fast.output_tokens_per_s_per_gpu(), 0),
-                  best.gpus(), question.gpus);
-  if (const double usd = best.usd_per_million_tokens(); is_known(usd)) {
-    const int decimals = usd < 1 ? 3 : 2;
-    text += fmt::format(", ${:.{}f} a million{}", usd, decimals,
-                        range_text(fast.usd_per_million_tokens(), slow.usd_per_million_tokens(), decimals));
-  }
-  text += fmt::format("\n  Decode on {}: {:.1f} tokens/s per user{}.\n", pool_text(best.decode), user_speed(best),
-                      range_text(user_speed(slow), user_speed(fast), 1));
-  text += fmt::format("  Prefill on {}: the first token in {:.0f} ms{}.\n", pool_text(best.prefill), best.ttft_ms(),
-                      range_text(fast.ttft_ms(), slow.ttft_ms(), 0));
+  std::string text = fmt::format("{}{}{:.0f} output tokens/s per GPU{} on {} of {} GPUs{}\n", question.label,
+                                 question.label.empty() ? "" : ": ", best.output_tokens_per_s_per_gpu(),
+                                 range_text(range_of(verdict, &Deployment::output_tokens_per_s_per_gpu, 0), 0),
+                                 best.gpus(), question.gpus, cost_text(verdict));
+  if (verdict.has_range() && !verdict.if_slower)
+    text += "  At the slow end of the range of step times, nothing would meet the targets.\n";
+  text += fmt::format("  It serves {:.1f} requests a second, to {:.0f} users at a time.\n", best.requests_per_s(),
+                      best.users());
+  text +=
+      fmt::format("  Decode on {}: {:.1f} tokens/s per user.\n", pool_text(best.decode), best.user_tokens_per_s());
+  text += fmt::format("  Prefill on {}: the first token in {:.0f} ms.\n", pool_text(best.prefill), best.ttft_ms());
   text += fmt::format("  Imbalance takes {:.1f}% of a decode step and {:.1f}% of a prefill step.\n  {}\n  {}\n",
                       imbalance_percent(best.decode), imbalance_percent(best.prefill), limit_text(best),
                       runner_up_text(verdict));
-  if (const std::string fuller = fuller_text(best); !fuller.empty()) text += fmt::format("  {}\n", fuller);
+  for (const std::string& line : {fuller_text(best), balancer_text(verdict)}) {
+    if (!line.empty()) text += fmt::format("  {}\n", line);
+  }
   if (const std::string place = place_command_line(best.decode.point); !place.empty()) {
     text += fmt::format("  To write the decode pool's placement{}:\n    {}\n",
                         question.assumes_routing ? ", add your --traffic to" : "", printable(place));

@@ -3,6 +3,8 @@
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
 #include "sweep/resolve/baselines.hpp"
+#include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/model_keys.hpp"
 #include "sweep/resolve/resolve.hpp"
 #include "sweep/run/assumptions.hpp"
 #include "sweep/run/shards.hpp"
@@ -15,7 +17,18 @@ std::string width_and_batch(const Point& point) {
   return fmt::format("ep = {} with requests_per_gpu = {}", scenario.gpus(), scenario.batch().requests);
 }
 
-void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
+/// Ends a sentence about a point that does not fit.
+std::string whether_fp8_fits(const Point& point, Inputs& inputs) {
+  const std::string words = fp8_keys(point.keys.row, inputs);
+  if (words.empty()) return "";
+  Row keys = given_keys(point.keys);
+  keys.overlay(parse_keys(words));
+  const bool fits = resolve(keys, inputs).spec.memory().fits().value_or(false);
+  return fmt::format("; in FP8 ({}) it {}", words, fits ? "fits" : "still does not fit");
+}
+
+void drop_what_does_not_fit(std::vector<Point>& points, Inputs& inputs) {
+  Notes& notes = inputs.notes();
   for (const Point& point : points) {
     if (!has_times(point.spec) || !point.spec.hardware.hbm_gb) {
       refuse(
@@ -34,11 +47,12 @@ void drop_what_does_not_fit(std::vector<Point>& points, Notes& notes) {
   const auto dropped = static_cast<int64_t>(std::erase_if(points, too_large));
   if (points.empty()) {
     const Memory memory = nearest.spec.memory();
-    notes.warn("nothing_fits",
-               fmt::format(
-                   "nothing qualifies, because no point fits in memory: the nearest, {}, needs {:.1f} GB of {} GB; "
-                   "widen ep, or lower the batch, context or redundancy",
-                   width_and_batch(nearest), memory.needed_gb(), memory.capacity_gb));
+    notes.warn(
+        "nothing_fits",
+        fmt::format(
+            "nothing qualifies, because no point fits in memory: the nearest, {}, needs {:.1f} GB of {} GB; "
+            "widen ep, or lower the batch, context or redundancy{}",
+            width_and_batch(nearest), memory.needed_gb(), memory.capacity_gb, whether_fp8_fits(nearest, inputs)));
   } else if (dropped > 0) {
     notes.note("dropped", fmt::format("dropped {} that would not fit in memory", counted(dropped, "point")));
   }
@@ -123,7 +137,7 @@ Answer plan_command(const Request& request, Inputs& inputs) {
   if (std::ranges::any_of(points, [&](const Point& point) { return phase_of(point) != phase_of(points.front()); }))
     notes.warn("mixed_phases",
                "prefill's tokens are ranked against decode's; give one phase, or ask deploy for both");
-  drop_what_does_not_fit(points, notes);
+  drop_what_does_not_fit(points, inputs);
   if (points.empty()) how.output.clear();
   for (int64_t index = 0; Point & point : points) point.keys.index = index++;
   how.provenance = take_shard(points, {}, sweep_toml, inputs.documents());

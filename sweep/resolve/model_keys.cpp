@@ -38,6 +38,16 @@ void scale_attention(Row& row, const Row& model) {
 
 }  // namespace
 
+std::string fp8_keys(const Row& keys, Inputs& inputs) {
+  Row formats = keys;
+  if (keys.has("model")) fill_from(formats, inputs.model(keys.text("model")).row, Role::kTime);
+  std::string words;
+  for (const Field key : {Field("weight_format"), Field("dense_format"), Field("kv_format")}) {
+    if (formats.text(key) == kBf16.name) words += fmt::format("{}{}=fp8", words.empty() ? "" : " ", key->name);
+  }
+  return words;
+}
+
 void resolve_model_keys(PointRow& point, Inputs& inputs) {
   Row& row = point.row;
   if (row.has("model")) {

@@ -29,13 +29,13 @@ void check_question(const Row& keys) {
   }
 }
 
-/// Groups share a node evenly, or take whole ones.
+/// Groups share a node evenly, or take whole ones. The engines have recipes for 1, 2, 4 and multiples of 8.
 std::vector<int> widths_for(int gpus, int node, int experts) {
   constexpr int kMostCopiesOfEach = 2;
   const int most = std::min({gpus, kMostCopiesOfEach * experts, static_cast<int>(Field("ep")->most)});
   std::vector<int> widths;
   for (int ep = 1; ep <= most; ++ep) {
-    if (node % ep == 0 || ep % node == 0) widths.push_back(ep);
+    if ((node % ep == 0 || ep % node == 0) && is_usual_width(ep)) widths.push_back(ep);
   }
   return widths;
 }
@@ -92,6 +92,8 @@ class ShapeFinder {
                                 ? shape.keys.whole("redundant_slots")
                                 : main.cluster.slots - main.router.experts;
     shape.least_memory = memory;
+    const double tokens = spec.serving.tokens_per_request;
+    shape.jag = spec.scenario.passes > 1 || tokens != std::floor(tokens) ? 1 : 0;
     shape.least_batch = spec.scenario.batch().requests;
     const double sampled = std::floor(kMaxGroupTokens / std::ceil(spec.serving.tokens_per_request) / shape.ep);
     const double allowed = pool_->batch_is_pinned ? shape.least_batch : std::min(most_requests_, sampled);
@@ -151,35 +153,6 @@ double describe_prefill(Row& keys, PoolQuestion& pool) {
   return prompts;
 }
 
-Question resolve_question(const Row& given, Inputs& inputs) {
-  check_question(given);
-  const Row& hardware =
-      inputs.hardware(interned(given.find("hardware").value_or(initial_values()["hardware"]))).row;
-  const double node = given.find("gpus_per_node")
-                          .value_or(hardware.find("gpus_per_node").value_or(initial_values()["gpus_per_node"]));
-  Row decode = pool_keys(given, kDecodePrefix, node);
-  PointRow model = given_point(decode);
-  resolve_shape(model, inputs);
-  require(model.row, "experts", ", or --model");
-  if (decode.has("traffic")) inputs.traffic(model.row, "traffic");
-  const int experts = model.row.whole("experts");
-  const std::vector<int> widths = widths_for(given.whole("gpus"), static_cast<int>(node), experts);
-
-  Question question{given, "", given.whole("gpus"), !decode.has("traffic"), {}, {}};
-  question.longest_context = given["input_tokens"] + given["output_tokens"];
-  // Requests are at every stage of their answers, and a paged cache holds only what each has so far.
-  decode["context"] = given["input_tokens"] + std::floor(given["output_tokens"] / 2);
-  question.decode.output_tokens = given["output_tokens"];
-  question.decode.batch_is_pinned = decode.has("requests_per_gpu") || decode.has("tokens_per_gpu");
-  ShapeFinder(question.decode, decode["context"], INFINITY, inputs).find(decode, widths, experts);
-  located("the prefill pool", [&] {
-    Row prefill = pool_keys(given, kPrefillPrefix, node);
-    const double prompts = describe_prefill(prefill, question.prefill);
-    ShapeFinder(question.prefill, given["input_tokens"], prompts, inputs).find(prefill, widths, experts);
-  });
-  return question;
-}
-
 void label_by_differences(std::span<Question> questions) {
   for (const Field key : all_keys()) {
     const auto differs = [&](const Question& one) {
@@ -214,6 +187,40 @@ double PoolQuestion::longest_step_ms(const Spec& spec) const {
 double PoolQuestion::requests_per_step(const Spec& spec) const {
   const double requests = static_cast<double>(spec.scenario.whole_demand().requests()) / spec.scenario.gpus();
   return phase == Phase::kPrefill ? requests / steps_per_request : requests * tokens_gained(spec) / output_tokens;
+}
+
+Question resolve_question(const Row& given, Inputs& inputs) {
+  check_question(given);
+  const Row& hardware =
+      inputs.hardware(interned(given.find("hardware").value_or(initial_values()["hardware"]))).row;
+  const double node = given.find("gpus_per_node")
+                          .value_or(hardware.find("gpus_per_node").value_or(initial_values()["gpus_per_node"]));
+  Row decode = pool_keys(given, kDecodePrefix, node);
+  PointRow model = given_point(decode);
+  resolve_shape(model, inputs);
+  require(model.row, "experts", ", or --model");
+  if (decode.has("traffic")) inputs.traffic(model.row, "traffic");
+  const int experts = model.row.whole("experts");
+  const std::vector<int> widths = widths_for(given.whole("gpus"), static_cast<int>(node), experts);
+
+  Question question{given, "", given.whole("gpus"), !decode.has("traffic"), {}, {}};
+  if (!decode.has("placement") && !decode.has("placement_file") && !given.has("prefill_placement")) {
+    question.unbalancing = parse_keys(
+        "placement=linear decode_redundant_slots=0 prefill_redundant_slots=0 decode_redundant_slots_per_gpu=0 "
+        "prefill_redundant_slots_per_gpu=0");
+  }
+  question.longest_context = given["input_tokens"] + given["output_tokens"];
+  // Requests are at every stage of their answers, and a paged cache holds only what each has so far.
+  decode["context"] = given["input_tokens"] + std::floor(given["output_tokens"] / 2);
+  question.decode.output_tokens = given["output_tokens"];
+  question.decode.batch_is_pinned = decode.has("requests_per_gpu") || decode.has("tokens_per_gpu");
+  ShapeFinder(question.decode, decode["context"], INFINITY, inputs).find(decode, widths, experts);
+  located("the prefill pool", [&] {
+    Row prefill = pool_keys(given, kPrefillPrefix, node);
+    const double prompts = describe_prefill(prefill, question.prefill);
+    ShapeFinder(question.prefill, given["input_tokens"], prompts, inputs).find(prefill, widths, experts);
+  });
+  return question;
 }
 
 std::vector<Question> resolve_questions(const Sweep& sweep, Inputs& inputs) {

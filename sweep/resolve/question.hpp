@@ -15,6 +15,8 @@ struct Shape {
   int least_batch = 1;
   int most_batch = 1;   ///< below `least_batch` if nothing fits
   Memory least_memory;  ///< at the least batch
+  /// 1 if a batch may serve less than the one below it, because its halves or its tokens are rounded up.
+  int jag = 0;
 
   [[nodiscard]] bool fits() const { return most_batch >= least_batch; }
 };
@@ -45,8 +47,10 @@ struct Question {
   PoolQuestion decode;
   PoolQuestion prefill;
   double longest_context = 0;
+  std::optional<Row> unbalancing = {};  ///< the keys that take the balancer off, if the user chose none
 };
 
+Question resolve_question(const Row& given, Inputs& inputs);
 /// One for each combination of the keys.
 std::vector<Question> resolve_questions(const Sweep& sweep, Inputs& inputs);
 

@@ -1,26 +1,32 @@
 #include "sweep/run/deployment.hpp"
 
 #include "io/formats/text/words.hpp"
+#include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/model_keys.hpp"
 
 namespace moecarlo {
 namespace {
 
 class DeploymentSearch {
  public:
-  DeploymentSearch(const Question& question, Inputs& inputs, const Execution& how)
-      : question_(&question), decode_(question.decode, inputs, how), prefill_(question.prefill, inputs, how) {}
+  DeploymentSearch(const Question& question, Inputs& inputs, const Execution& how,
+                   const std::function<void()>& on_sample)
+      : question_(&question),
+        decode_(question.decode, inputs, how, on_sample),
+        prefill_(question.prefill, inputs, how, on_sample) {}
+
+  std::optional<Deployment> begin(SearchTerms terms) {
+    decode_.begin(terms);
+    prefill_.begin(terms);
+    return best(0, 0);
+  }
 
   /// The best, leaving out one width of each pool, or none for 0.
   std::optional<Deployment> best(int not_decode_ep, int not_prefill_ep) {
     while (const auto pools =
                best_pools(without(decode_, not_decode_ep), without(prefill_, not_prefill_ep), question_->gpus)) {
       const bool decode_changed = decode_.refine(pools->decode);
-      if (prefill_.refine(pools->prefill) || decode_changed) continue;
-      return Deployment{question_,
-                        {question_->decode.shapes[pools->decode], decode_.point(pools->decode), pools->decode_gpus,
-                         pools->decode_requests_per_s},
-                        {question_->prefill.shapes[pools->prefill], prefill_.point(pools->prefill),
-                         pools->prefill_gpus, pools->prefill_requests_per_s}};
+      if (!prefill_.refine(pools->prefill) && !decode_changed) return with_ties_broken(*pools);
     }
     return std::nullopt;
   }
@@ -38,6 +44,21 @@ class DeploymentSearch {
   }
 
  private:
+  /// Ties go to using the GPUs, and then to the sooner first token.
+  Deployment with_ties_broken(const Pools& best) {
+    // A smaller difference in throughput for each GPU is within the sampling error of a usual run.
+    constexpr double kTie = 0.002;
+    const Pools pools = fullest_pools(decode_.offers()[best.decode], prefill_.offers()[best.prefill],
+                                      question_->gpus, (1 - kTie) * best.requests_per_s_per_gpu());
+    const Point prompts = prefill_.smallest_serving(best.prefill, pools.requests_per_s() / pools.prefill_gpus);
+    const double prompts_per_s = pools.prefill_gpus * question_->prefill.requests_per_step(prompts.spec) *
+                                 kMsPerSecond / prompts.cost.step_ms;
+    return {question_,
+            {question_->decode.shapes[best.decode], decode_.point(best.decode), pools.decode_gpus,
+             pools.decode_requests_per_s},
+            {question_->prefill.shapes[best.prefill], prompts, pools.prefill_gpus, prompts_per_s}};
+  }
+
   static std::vector<Offer> without(const PoolSearch& search, int ep) {
     std::vector<Offer> offers = search.offers();
     for (Offer& offer : offers) {
@@ -77,6 +98,15 @@ class DeploymentSearch {
   PoolSearch prefill_;
 };
 
+/// The output for each GPU under other keys, at a glance; 0 if nothing then qualifies.
+double output_with(Row keys, const Row& changes, Inputs& inputs, const Execution& how,
+                   const std::function<void()>& on_sample) {
+  keys.overlay(changes);
+  const Question question = resolve_question(keys, inputs);
+  const auto best = DeploymentSearch(question, inputs, how, on_sample).begin({.at_a_glance = true});
+  return best ? best->output_tokens_per_s_per_gpu() : 0;
+}
+
 }  // namespace
 
 std::string_view Deployment::batch_limit() const {
@@ -90,12 +120,27 @@ std::string_view Deployment::limit() const {
   return use_of(decode) < kMatched ? "prefill" : batch_limit();
 }
 
-Verdict find_deployment(const Question& question, Inputs& inputs, const Execution& how) {
-  DeploymentSearch search(question, inputs, how);
-  Verdict verdict{search.best(0, 0), {}, ""};
-  if (!verdict.best) return {{}, {}, search.why_none()};
+Verdict find_deployment(const Question& question, Inputs& inputs, const Execution& how,
+                        const std::function<void()>& on_sample) {
+  DeploymentSearch search(question, inputs, how, on_sample);
+  Verdict verdict;
+  verdict.best = search.begin({});
+  if (!verdict.best) {
+    verdict.why_none = search.why_none();
+    if (const std::string words = fp8_keys(question.decode.shapes.front().keys, inputs); !words.empty()) {
+      const bool helps = output_with(question.keys, parse_keys(words), inputs, how, on_sample) > 0;
+      verdict.why_none += fmt::format("; FP8 ({}) {}", words, helps ? "would qualify" : "would not be enough");
+    }
+    return verdict;
+  }
   verdict.runner_up = search.best(verdict.best->decode.shape.ep, 0);
   if (!verdict.runner_up) verdict.runner_up = search.best(0, verdict.best->prefill.shape.ep);
+  if (verdict.has_range()) {
+    verdict.if_faster = search.begin({&StepCost::step_ms_low, true});
+    verdict.if_slower = search.begin({&StepCost::step_ms_high, true});
+  }
+  if (question.unbalancing)
+    verdict.output_without_balancer = output_with(question.keys, *question.unbalancing, inputs, how, on_sample);
   return verdict;
 }
 

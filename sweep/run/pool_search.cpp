@@ -24,17 +24,26 @@ Scenario first_scenario(const PoolQuestion& pool, Inputs& inputs) {
 
 }  // namespace
 
-PoolSearch::PoolSearch(const PoolQuestion& pool, Inputs& inputs, Execution how)
+PoolSearch::PoolSearch(const PoolQuestion& pool, Inputs& inputs, Execution how, std::function<void()> on_sample)
     : pool_(&pool),
       inputs_(&inputs),
       how_(std::move(how)),
+      on_sample_(std::move(on_sample)),
       least_times_(first_scenario(pool, inputs)),
       offers_(pool.shapes.size()),
-      states_(pool.shapes.size()) {
+      states_(pool.shapes.size()) {}
+
+void PoolSearch::begin(SearchTerms terms) {
+  terms_ = terms;
   for (size_t index = 0; index < offers_.size(); ++index) {
-    const int batch = largest_batch(index, 1);
-    const bool qualifies = batch >= pool.shapes[index].least_batch;
-    set_offer(index, batch, qualifies ? floor(index, batch).step_ms : kUnknown);
+    const Shape& shape = pool_->shapes[index];
+    State& state = states_[index];
+    state.batch = largest_batch(index, 1);
+    state.depth = state.batch < shape.least_batch ? Depth::kExact : Depth::kClosedForm;
+    double best = 0;
+    for (int batch = std::max(shape.least_batch, state.batch - shape.jag); batch <= state.batch; ++batch)
+      best = std::max(best, rate(index, batch, floor_ms(index, batch)));
+    offers_[index] = {shape.ep, best};
   }
 }
 
@@ -53,66 +62,90 @@ void PoolSearch::price(Point& point) {
 }
 
 const PoolSearch::Floor& PoolSearch::floor(size_t index, int batch) {
-  // Drift and a run's own luck move the sampled mean a little, either way.
-  constexpr double kSlack = 0.998;
   auto& floors = states_[index].floors;
   if (!floors.contains(batch)) {
     Point point = pool_->point(pool_->shapes[index], batch, *inputs_);
     point.times = least_times_.of(point.spec);
     price(point);
-    floors[batch] = {kSlack * point.cost.step_ms, pool_->longest_step_ms(point.spec),
-                     pool_->requests_per_step(point.spec)};
+    floors[batch] = {point.cost, pool_->longest_step_ms(point.spec), pool_->requests_per_step(point.spec)};
   }
   return floors[batch];
+}
+
+double PoolSearch::floor_ms(size_t index, int batch) {
+  // A run's own luck moves the sampled mean a little, either way.
+  constexpr double kSlack = 0.998;
+  return kSlack * (floor(index, batch).cost.*terms_.step_ms);
+}
+
+double PoolSearch::rate(size_t index, int batch, double step_ms) {
+  return floor(index, batch).requests_per_step * kMsPerSecond / step_ms;
 }
 
 int PoolSearch::largest_batch(size_t index, double ratio) {
   const Shape& shape = pool_->shapes[index];
   const auto meets = [&](int batch) {
-    return ratio * floor(index, batch).step_ms <= floor(index, batch).longest_step_ms;
+    return ratio * floor_ms(index, batch) <= floor(index, batch).longest_step_ms;
   };
   if (!shape.fits()) return 0;
   return meets(shape.most_batch) ? shape.most_batch : largest_that(shape.least_batch, shape.most_batch - 1, meets);
 }
 
-void PoolSearch::set_offer(size_t index, int batch, double step_ms) {
-  states_[index].batch = batch;
-  offers_[index] = {pool_->shapes[index].ep,
-                    is_known(step_ms) ? floor(index, batch).requests_per_step * kMsPerSecond / step_ms : 0};
-  if (!is_known(step_ms)) states_[index].depth = Depth::kExact;
+Point PoolSearch::sample(size_t index, int batch, Depth depth) {
+  if (terms_.at_a_glance) depth = Depth::kFirstLook;
+  auto& samples = states_[index].samples;
+  if (!samples.contains({batch, depth})) {
+    const auto steps = depth == Depth::kFirstLook ? std::optional(kBlockSteps) : std::nullopt;
+    SweepPoints sweep{{pool_->point(pool_->shapes[index], batch, *inputs_, steps)}, {}};
+    execute(sweep, *inputs_, how_);
+    price(sweep.points.front());
+    samples[{batch, depth}] = std::move(sweep.points.front());
+    on_sample_();
+  }
+  Point point = samples[{batch, depth}];
+  const double slower = point.cost.*terms_.step_ms / point.cost.step_ms;
+  point.cost.step_ms *= slower;
+  point.cost.user_tokens_per_s /= slower;
+  return point;
 }
 
-Point PoolSearch::sample(size_t index, int batch, Depth depth) {
-  const auto steps = depth == Depth::kFirstLook ? std::optional(kBlockSteps) : std::nullopt;
-  SweepPoints sweep{{pool_->point(pool_->shapes[index], batch, *inputs_, steps)}, {}};
-  execute(sweep, *inputs_, how_);
-  price(sweep.points.front());
-  return sweep.points.front();
+double PoolSearch::credited_ms(const Point& point, Depth depth) const {
+  return point.cost.step_ms * (depth == Depth::kExact || terms_.at_a_glance ? 1 : 1 - margin_of(point));
 }
 
 bool PoolSearch::refine(size_t index) {
   State& state = states_[index];
+  const Shape& shape = pool_->shapes[index];
   if (state.depth == Depth::kExact) return false;
-  state.depth = state.depth == Depth::kClosedForm ? Depth::kFirstLook : Depth::kExact;
+  state.depth = state.depth == Depth::kClosedForm && !terms_.at_a_glance ? Depth::kFirstLook : Depth::kExact;
   // Each sample scales the closed forms, which then say where to look next, until two neighbours bracket the
   // target.
-  int meets = pool_->shapes[index].least_batch - 1;
-  int fails = state.batch + 1;
-  double step_ms = kUnknown;
-  for (int batch = state.batch; meets + 1 < fails;) {
-    Point point = sample(index, batch, state.depth);
-    const double found_ms = point.cost.step_ms * (state.depth == Depth::kExact ? 1 : 1 - margin_of(point));
-    if (found_ms <= floor(index, batch).longest_step_ms) {
-      meets = batch;
-      step_ms = found_ms;
-      state.point = std::move(point);
-    } else {
-      fails = batch;
-    }
-    batch = std::max(meets + 1, std::min(fails - 1, largest_batch(index, found_ms / floor(index, batch).step_ms)));
+  int meets = shape.least_batch - 1;
+  for (int batch = state.batch, fails = batch + 1; meets + 1 < fails;) {
+    const double found_ms = credited_ms(sample(index, batch, state.depth), state.depth);
+    (found_ms <= floor(index, batch).longest_step_ms ? meets : fails) = batch;
+    batch = std::max(meets + 1, std::min(fails - 1, largest_batch(index, found_ms / floor_ms(index, batch))));
   }
-  set_offer(index, meets, step_ms);
+  state.batch = meets;
+  double& best = offers_[index].requests_per_s_per_gpu = 0;
+  for (int batch = meets; batch >= std::max(shape.least_batch, meets - shape.jag); --batch) {
+    Point point = sample(index, batch, state.depth);
+    const double found_ms = credited_ms(point, state.depth);
+    if (found_ms > floor(index, batch).longest_step_ms || rate(index, batch, found_ms) <= best) continue;
+    best = rate(index, batch, found_ms);
+    state.point = std::move(point);
+  }
+  if (best == 0) state.depth = Depth::kExact;
   return true;
+}
+
+Point PoolSearch::smallest_serving(size_t index, double requests_per_s_per_gpu) {
+  const int most = point(index).spec.scenario.batch().requests;
+  const auto falls_short = [&](int batch) {
+    return rate(index, batch, floor_ms(index, batch)) < requests_per_s_per_gpu ||
+           rate(index, batch, sample(index, batch, Depth::kExact).cost.step_ms) < requests_per_s_per_gpu;
+  };
+  return sample(index, largest_that(pool_->shapes[index].least_batch, most - 1, falls_short) + 1, Depth::kExact);
 }
 
 std::optional<int> PoolSearch::narrowest() {
@@ -127,7 +160,7 @@ Point PoolSearch::fastest() {
   std::pair<double, size_t> best(INFINITY, offers_.size());
   for (size_t index = offers_.size(); index-- > 0;) {
     const Shape& shape = pool_->shapes[index];
-    if (!shape.fits() || floor(index, shape.least_batch).step_ms >= best.first) continue;
+    if (!shape.fits() || floor_ms(index, shape.least_batch) >= best.first) continue;
     const double step_ms = sample(index, shape.least_batch, Depth::kFirstLook).cost.step_ms;
     if (!(step_ms >= best.first)) best = {step_ms, index};
   }

@@ -13,6 +13,33 @@ struct Progress {
   std::atomic<int64_t> total = 0;
 };
 
+/// The progress of a search, which does not know how many trials it will need: each takes a share of what is left.
+class SearchProgress {
+ public:
+  /// `progress` may be null.
+  SearchProgress(Progress* progress, int64_t searches) : progress_(progress) {
+    if (progress_ != nullptr) progress_->total += searches * kWorkOfSearch;
+  }
+
+  void count_trial() { advance(left_ / kUsualTrials); }
+  void end_search() {
+    advance(left_);
+    left_ = kWorkOfSearch;
+  }
+
+ private:
+  static constexpr int64_t kWorkOfSearch = 3'000'000'000;
+  static constexpr int64_t kUsualTrials = 100;
+
+  void advance(int64_t work) {
+    left_ -= work;
+    if (progress_ != nullptr) progress_->done += work;
+  }
+
+  Progress* progress_;
+  std::atomic<int64_t> left_ = kWorkOfSearch;
+};
+
 /// How a caller follows a command that samples, and stops it. Every part may be left out.
 struct Watch {
   /// Called once the input is read and checked, before the long work.
