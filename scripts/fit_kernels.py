@@ -1,4 +1,4 @@
-"""Fits configs/kernels/ again from tables of measured times.
+"""Fits the kernels' constants in configs/kernels/ again from tables of measured times.
 
     python3 scripts/fit_kernels.py build/moecarlo TABLES configs/kernels
 
@@ -9,9 +9,7 @@ constants of whole attention blocks and the serving factors are fitted through t
 from __future__ import annotations
 
 import argparse
-import json
 import re
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -19,12 +17,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from fitting import Constants, Program, rounded, toml, update_constants
 from scipy.optimize import least_squares
 
-Constants = dict[str, float]
-
 GENERATIONS = {"hopper": ["h100", "h200"], "blackwell": ["b200", "gb200", "gb300"]}
-BYTES = {"bf16": 2, "fp8": 1, "mxfp4": 4.25 / 8, "nvfp4": 4.5 / 8}
+# Of these only collectives were measured: each file, the generation whose other kernels it borrows, and its GPUs.
+BORROWERS = {
+    "ampere": ("hopper", ["a100"]),
+    "blackwell-pcie": ("blackwell", ["rtx-pro-6000"]),
+    "cdna3": ("hopper", ["mi300x", "mi355x"]),
+    "cdna4": ("blackwell", ["mi300x", "mi355x"]),
+}
+BYTES = {"bf16": 2, "fp8": 1, "mxfp4": 4.25 / 8, "mxfp4_a16": 4.25 / 8, "nvfp4": 4.5 / 8}
+# The roof that a format of the table of sharded experts is multiplied on, where that has another name.
+ROOFS = {"mxfp4": "fp8", "mxfp4_a16": "bf16"}
 # From TFLOP/s or TB/s, and from GB/s, to FLOPs or bytes in a microsecond.
 TERA, GIGA = 1e6, 1e3
 # Residuals beyond about 10% count less and less, since the tables have outliers.
@@ -33,25 +39,12 @@ LOSS_SCALE = 0.1
 COMPRESSION = {"csa": "ratio=4 ", "hca": "ratio=128 ", "msa": "selected="}
 # Steps' routing was not published, so this stands in for it. The other keys are the table's columns up to `exchange`.
 STEP_KEYS = {"time_model": "kernels", "skew": 0.5, "steps": 128}
-# Not fitted here: eight in ten of the measured steps that nothing was fitted on lie within these multiples.
-BAND = {"band_low": 0.87, "band_high": 1.2}
-SOURCE = "scripts/fit_kernels.py, on kernel times from NVIDIA's aiconfigurator (095f58a5, Apache-2.0)"
 
 
-class Fitter:
+class Fitter(Program):
     def __init__(self, program: str, tables: Path, scratch: Path) -> None:
-        self.program, self.tables, self.scratch = program, tables, scratch
-
-    def ask(self, *words: str) -> pd.DataFrame:
-        done = subprocess.run([self.program, *words, "--format", "json"], capture_output=True, text=True)
-        if done.returncode != 0:
-            raise SystemExit(done.stderr)
-        return pd.DataFrame(json.loads(done.stdout))
-
-    def price(self, command: str, cases: list[dict[str, Any]], *words: str) -> pd.DataFrame:
-        sweep = self.scratch / "sweep.toml"
-        sweep.write_text("".join("[[case]]\n" + toml(case) for case in cases))
-        return self.ask(command, str(sweep), *words)
+        super().__init__(program, scratch)
+        self.tables = tables
 
     def table(self, name: str, gpus: list[str]) -> pd.DataFrame:
         """A table's rows for these GPUs, with each GPU's rates beside them."""
@@ -61,12 +54,8 @@ class Fitter:
         rates["nvfp4_tflops"] = np.fmin(rates["fp4_tflops"].astype(float), 2 * rates["fp8_tflops"])
         rates["bandwidth"] = rates["hbm_tb_per_s"] * TERA
         wanted = ["bandwidth", "bf16_tflops", "fp8_tflops", "nvfp4_tflops", "fp8_attention"]
-        wanted += ["link_gb_per_s", "nic_gbit_per_s", "domain_gpus"]
+        wanted += ["link_gb_per_s", "nic_gbit_per_s", "domain_gpus", "link_kind"]
         return rows.join(rates[wanted], on="gpu", how="inner")
-
-
-def toml(values: dict[str, Any]) -> str:
-    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items() if pd.isna(value) is not True)
 
 
 def fit(title: str, start: Constants, predict: Callable[[Constants], Any], measured: Any) -> Constants:
@@ -171,6 +160,41 @@ def fit_exchange(t: pd.DataFrame) -> Constants:
     )
 
 
+def fit_collectives(t: pd.DataFrame) -> Constants:
+    share = np.where(t.link_kind == "mesh", (t.gpus - 1) / (t.domain_gpus - 1), 1)
+    t = t.assign(once_us=t.bytes * (t.gpus - 1) / t.gpus / (t.link_gb_per_s * GIGA * share))
+    fitted: Constants = {}
+    # The engines have all-reduces of their own, and leave gathers and scatters to NCCL.
+    reduces = t[(t.op == "all_reduce") & ~t.engine.str.startswith("nccl")]
+    for name, passes, rows in (("reduce", 2, reduces), ("gather", 1, t[t.op != "all_reduce"])):
+
+        def predict(c: Constants, name: str = name, passes: int = passes, rows: pd.DataFrame = rows) -> Any:
+            floor = c[f"{name}_floor"] + c[f"{name}_doubling"] * np.log2(rows.gpus)
+            return floor + passes * rows.once_us / c[f"{name}_eff"]
+
+        if not rows.empty:
+            fitted |= fit(name, {f"{name}_floor": 4, f"{name}_doubling": 2, f"{name}_eff": 0.6}, predict, rows.time_us)
+    return fitted
+
+
+def fit_shards(tables: dict[str, pd.DataFrame], files: dict[str, Constants]) -> Constants:
+    """What changes when several GPUs share an expert. The other constants are those of whole experts."""
+
+    def times(t: pd.DataFrame, c: Constants) -> Any:
+        weights = 3 * t.hidden * t.expert_width / t.expert_tp
+        compute = 2 * weights * t.visits / arithmetic(t.assign(format=t.format.replace(ROOFS)), c)
+        memory = t.active_slots * weights * t.format.map(BYTES) / (t.bandwidth * c["moe_mem"])
+        narrowness = 1 + c["shard_width"] * (t.expert_tp - 1) / t.expert_width
+        passes = c["moe_passes"] * (c["shard_passes"] + (1 - c["shard_passes"]) / t.expert_tp)
+        return c["moe_floor"] + narrowness * np.hypot(memory, compute) + 2 * t.visits * t.hidden * passes / t.bandwidth
+
+    def predict(c: Constants) -> Any:
+        return np.concatenate([times(t, files[name] | c) for name, t in tables.items()])
+
+    measured = np.concatenate([t.time_us for t in tables.values()])
+    return fit("sharded experts", {"shard_passes": 0.2, "shard_width": 40}, predict, measured)
+
+
 def fit_blocks(fitter: Fitter, t: pd.DataFrame, others: Constants) -> Constants:
     """What whole attention blocks take beyond their projections and core."""
     blocks = {model: fitter.ask("inspect", model)["attention"][0].split("; ") for model in t.model.unique()}
@@ -216,11 +240,6 @@ def fit_serving(fitter: Fitter, kernels: dict[str, Constants]) -> Constants:
     )
 
 
-def rounded(constants: Constants) -> Constants:
-    """Two figures, which is all that the tables support; three for a value that starts with a 1."""
-    return {name: float(f"{value:.{3 if f'{value:e}'[0] == '1' else 2}g}") for name, value in constants.items()}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("program")
@@ -237,13 +256,19 @@ def main() -> None:
             constants |= fit_attention(fitter.table("attention", gpus)) | fit_state(fitter.table("state", gpus))
             constants |= fit_moe(fitter.table("moe", gpus), constants) | fit_fused(fitter.table("fused_moe", gpus))
             files[name] = rounded(constants | fit_blocks(fitter, fitter.table("attention_block", gpus), constants))
-        common |= rounded(fit_serving(fitter, {name: constants | common for name, constants in files.items()})) | BAND
-    for name, constants in files.items():
-        head = {"description": f"The kernels of {name.title()} GPUs", "source": SOURCE}
-        (arguments.output / f"{name}.toml").write_text(toml(head) + "\n" + toml(constants))
-    head = {"description": "The exchange, the serving factors and the band, which all GPUs share"}
-    head["source"] = SOURCE + ", and steps measured by SemiAnalysis InferenceX"
-    (arguments.output / "common.toml").write_text(toml(head) + "\n" + toml(common))
+            files[name] |= rounded(fit_collectives(fitter.table("collective", gpus)))
+        print("== common")
+        sharded = {name: fitter.table("moe_sharded", gpus).query("expert_tp > 1") for name, gpus in GENERATIONS.items()}
+        common |= rounded(fit_shards(sharded, files))
+        # These stand in for a file that lacks them, and under the roofline.
+        common |= rounded(fit_collectives(fitter.table("collective", sum(GENERATIONS.values(), []))))
+        common |= rounded(fit_serving(fitter, {name: common | constants for name, constants in files.items()}))
+        for name, (lender, gpus) in BORROWERS.items():
+            print(f"== {name}")
+            table = "collective_amd" if name.startswith("cdna") else "collective"
+            files[name] = files[lender] | rounded(fit_collectives(fitter.table(table, gpus)))
+    for name, constants in (files | {"common": common}).items():
+        update_constants(arguments.output / f"{name}.toml", constants)
 
 
 if __name__ == "__main__":

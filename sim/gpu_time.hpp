@@ -54,6 +54,13 @@ struct GpuSpeeds {
   [[nodiscard]] double of(size_t gpu) const { return all_full() ? 1 : by_gpu[gpu]; }
   [[nodiscard]] double slowest() const { return all_full() ? 1 : std::ranges::min(by_gpu); }
   [[nodiscard]] double fastest() const { return all_full() ? 1 : std::ranges::max(by_gpu); }
+  /// Those of teams of so many neighbours, each as slow as its slowest.
+  [[nodiscard]] GpuSpeeds in_teams_of(size_t size) const {
+    GpuSpeeds teams{std::vector<double>(by_gpu.size() / size, INFINITY)};
+    for (size_t gpu = 0; gpu < by_gpu.size(); ++gpu)
+      teams.by_gpu[gpu / size] = std::min(teams.by_gpu[gpu / size], by_gpu[gpu]);
+    return teams;
+  }
   bool operator==(const GpuSpeeds&) const = default;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/cost/time_model.hpp"
+#include "analysis/cost/collectives.hpp"
 
 // Dispatch and combine: the tokens' way to their experts' GPUs and back.
 namespace moecarlo {
@@ -11,6 +11,7 @@ struct ExchangeOptions {
   ExchangeMode mode = ExchangeMode::kAuto;
   bool low_latency = true;       ///< the kernels that engines use for decode, and not those for prompts
   bool sends_each_pick = false;  ///< those do, even where two picks are on one GPU
+  Collective collective = Collective::kAllToAll;
 
   /// Whether the exchange has no time of its own.
   [[nodiscard]] bool is_hidden(const Fabric& fabric, int gpus, const TimeModel& time) const {
@@ -63,6 +64,7 @@ struct ExchangePrice {
   bool overlapped = false;        ///< the layer's experts hide it
   double cover_ms_per_visit = 0;  ///< other work that then hides it too, for each visit to the mean GPU
   double sender_over_mean = 1;    ///< the fullest GPU's tokens over the mean GPU's
+  double collectives_ms = 0;      ///< the layer's share of the step's other collectives, which no imbalance changes
 
   static ExchangePrice of(const Gate& gate, int gpus, double visit_bytes, const Fabric& fabric,
                           const ExchangeOptions& options, const TimeModel& time) {
@@ -93,7 +95,7 @@ struct ExchangePrice {
  private:
   [[nodiscard]] double for_busiest(double max_visits, double mean_visits, double layer_ms) const {
     const double whole = max_visits > 0 ? latency_ms + max_visits * ms_per_visit : 0;
-    return overlapped ? larger(0, whole - layer_ms - mean_visits * cover_ms_per_visit) : whole;
+    return collectives_ms + (overlapped ? larger(0, whole - layer_ms - mean_visits * cover_ms_per_visit) : whole);
   }
 };
 

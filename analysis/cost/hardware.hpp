@@ -31,12 +31,20 @@ struct Roof {
   [[nodiscard]] double tflops_at(double intensity) const { return smaller(intensity * hbm_tb_per_s, peak_tflops); }
 };
 
+/// How the GPUs of a domain are joined: all to a switch, each to every other, or over PCIe.
+enum class LinkKind : uint8_t { kSwitch, kMesh, kPcie };
+
 /// What joins the GPUs.
 struct Fabric {
   std::optional<double> domain_gpus;
   std::optional<double> link_gb_per_s;
   std::optional<double> nic_gbit_per_s;
+  LinkKind link_kind = LinkKind::kSwitch;
 
+  /// The share of its bandwidth that a GPU can use in a group. In a mesh, the links to other GPUs stand idle.
+  [[nodiscard]] double share_of_link(int gpus) const {
+    return link_kind == LinkKind::kMesh ? smaller(1, (gpus - 1) / (or_unknown(domain_gpus) - 1)) : 1;
+  }
   /// The share of a group's GPUs that lie beyond one GPU's scale-up domain.
   [[nodiscard]] double share_beyond(int gpus) const {
     return gpus == 1 ? 0 : larger(0, 1 - or_unknown(domain_gpus) / gpus);
@@ -56,7 +64,8 @@ struct Hardware {
   // Only the kernel model has these.
   std::array<std::optional<double>, kRoofs.size()> roof_tflops;
   bool fp8_attention = true;  ///< its attention kernels compute on a quantised cache in FP8
-  bool is_measured = true;    ///< the kernels' constants come from GPUs of its maker
+  bool is_amd = false;
+  bool borrows_kernels = false;  ///< their constants are those of another maker's GPUs, as they stand
 
   /// The roof that work meant for `wanted` runs on.
   [[nodiscard]] int nearest_roof(int wanted) const {

@@ -35,7 +35,21 @@ struct KernelConstants {
   double fused_floor = kUnknown;
   double fused_mem = kUnknown;
   double fused_compute = kUnknown;
+  double reduce_floor = kUnknown;
+  double reduce_doubling = kUnknown;
+  double reduce_eff = kUnknown;
+  double gather_floor = kUnknown;
+  double gather_doubling = kUnknown;
+  double gather_eff = kUnknown;
+  double floor_scale = kUnknown;
+  // The range of measured over predicted step times: with DP attention, and with one attention rank.
+  double band_low = kUnknown;
+  double band_high = kUnknown;
+  double band_tp_low = kUnknown;
+  double band_tp_high = kUnknown;
   // Common to all.
+  double shard_passes = kUnknown;
+  double shard_width = kUnknown;
   double exchange_floor = kUnknown;
   double network_floor = kUnknown;
   double link_eff = kUnknown;
@@ -44,11 +58,9 @@ struct KernelConstants {
   double floor_sglang = kUnknown;
   double work_nvfp4 = kUnknown;
   double work_other = kUnknown;
-  double band_low = kUnknown;
-  double band_high = kUnknown;
 };
 
-inline constexpr std::array<Named<double KernelConstants::*>, 33> kKernelConstants{{
+inline constexpr auto kKernelConstants = std::to_array<Named<double KernelConstants::*>>({
     {"gemm_floor", &KernelConstants::gemm_floor},
     {"quantise_floor", &KernelConstants::quantise_floor},
     {"gemm_mem", &KernelConstants::gemm_mem},
@@ -82,7 +94,18 @@ inline constexpr std::array<Named<double KernelConstants::*>, 33> kKernelConstan
     {"work_other", &KernelConstants::work_other},
     {"band_low", &KernelConstants::band_low},
     {"band_high", &KernelConstants::band_high},
-}};
+    {"band_tp_low", &KernelConstants::band_tp_low},
+    {"band_tp_high", &KernelConstants::band_tp_high},
+    {"reduce_floor", &KernelConstants::reduce_floor},
+    {"reduce_doubling", &KernelConstants::reduce_doubling},
+    {"reduce_eff", &KernelConstants::reduce_eff},
+    {"gather_floor", &KernelConstants::gather_floor},
+    {"gather_doubling", &KernelConstants::gather_doubling},
+    {"gather_eff", &KernelConstants::gather_eff},
+    {"floor_scale", &KernelConstants::floor_scale},
+    {"shard_passes", &KernelConstants::shard_passes},
+    {"shard_width", &KernelConstants::shard_width},
+});
 
 /// How an engine's whole step differs from the sum of kernels that were timed alone.
 struct ServingFactors {

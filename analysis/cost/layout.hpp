@@ -1,5 +1,9 @@
 #pragma once
 
+#include <array>
+
+#include "sim/named.hpp"
+
 namespace moecarlo {
 
 /// How one copy of a model is spread over a group of GPUs.
@@ -14,6 +18,26 @@ struct Layout {
   [[nodiscard]] int ranks() const { return gpus() / attention_tp; }
   bool operator==(const Layout&) const = default;
 };
+
+/// The layouts that have names, on so many GPUs.
+inline constexpr std::array<Named<Layout (*)(int)>, 4> kLayoutKinds{{
+    {"tp",
+     [](int gpus) {
+       return Layout{1, gpus, gpus};
+     }},
+    {"tep",
+     [](int gpus) {
+       return Layout{gpus, 1, gpus};
+     }},
+    {"dep",
+     [](int gpus) {
+       return Layout{gpus, 1, 1};
+     }},
+    {"dtp",
+     [](int gpus) {
+       return Layout{1, gpus, 1};
+     }},
+}};
 
 /// Whether the engines have recipes for a group of so many GPUs: 1, 2, 4, or a multiple of 8.
 constexpr bool is_usual_width(int gpus) {

@@ -8,6 +8,7 @@ double buffer_bytes_per_token(const Shapes& shapes, const MemoryOptions& options
   const ExpertShapes& main = shapes.stages.front();
   const int ep = shapes.layout.ep;
   if (shapes.layout.ranks() == 1) return 0;
+  if (options.gathers) return shapes.layout.ranks() * shapes.expert.visit_bytes;
   // DeepEP's low-latency kernels have room for every token to go to every slot: to send and to receive, twice over.
   constexpr double kBuffers = 4;
   if (options.buffers_each_slot)

@@ -8,6 +8,7 @@ struct MemoryOptions {
   double reserved_gb = kUnknown;
   bool reserve_is_given = false;   ///< the user chose it, to stand for whatever is not known of the model too
   bool buffers_each_slot = false;  ///< the all-to-all is DeepEP's low-latency one
+  bool gathers = false;            ///< there is none, and every GPU takes every rank's tokens
 };
 
 /// The engines' own default leaves a tenth of the memory to the runtime. Where the weights outside routed experts

@@ -91,6 +91,8 @@ struct Expert {
   double weight_bytes = kUnknown;
   double visit_bytes = kUnknown;
   double input_width = kUnknown;
+  double inner_width = kUnknown;  ///< of the whole expert
+  int shards = 1;                 ///< the GPUs that share it; the figures above are of one
 
   /// FLOPs per byte when a slot gets `tokens` visits.
   [[nodiscard]] double intensity(double tokens) const {
@@ -138,7 +140,7 @@ struct Model {
   [[nodiscard]] Expert expert() const {
     const double parameters = matrices * or_unknown(hidden) * or_unknown(expert_width);
     return {kFlopsPerWeight * parameters, parameters * (weight_format ? weight_format->bytes() : kUnknown),
-            or_unknown(visit_bytes), or_unknown(hidden)};
+            or_unknown(visit_bytes), or_unknown(hidden), or_unknown(expert_width)};
   }
 };
 

@@ -114,6 +114,7 @@ Shapes shard(const Model& model, Layout layout) {
   Shapes shapes;
   shapes.layout = layout;
   shapes.expert = model.expert();
+  shapes.expert.shards = layout.expert_tp;
   shapes.expert.flops_per_visit /= layout.expert_tp;
   shapes.expert.weight_bytes /= layout.expert_tp;
   shapes.kv_bytes_per_token = or_unknown(model.kv_bytes_per_token);

@@ -17,8 +17,13 @@ void repeat(StagePrice& price, double count) {
 StepModel::StepModel(Shapes shapes, const Hardware& hardware, const TimeModel& time, StepOptions options)
     : shapes_(std::move(shapes)), options_(std::move(options)), slowest_speed_(options_.speeds.slowest()) {
   const GpuTime experts = time.experts.time(shapes_.expert, hardware.roof(), time.factors);
+  const Layout layout = shapes_.layout;
+  const bool sends = sends_to_experts(layout, options_.exchange.collective);
+  if ((layout.attention_tp > 1 || !sends) && layout.gpus() > 1 &&
+      !options_.exchange.is_hidden(hardware.fabric, layout.gpus(), time))
+    collectives_ = Collectives::of(shapes_, options_.exchange.collective, hardware.fabric, time);
   for (const ExpertShapes& stage : shapes_.stages) {
-    ExchangePrice exchange = ExchangePrice::of(stage.gate, shapes_.layout.ep, shapes_.expert.visit_bytes,
+    ExchangePrice exchange = ExchangePrice::of(stage.gate, sends ? layout.ep : 1, shapes_.expert.visit_bytes,
                                                hardware.fabric, options_.exchange, time);
     if (time.prices_backbone) exchange.ms_per_visit /= slowest_speed_;
     single_prices_.push_back({experts, exchange});
@@ -38,13 +43,33 @@ StepModel::GroupLoad StepModel::group_load(std::span<const RankLoad> ranks) cons
     for (const View view : kLayerViews) group.mean_tokens[view] += rank.in_one_pass(view, options_.passes).tokens;
   }
   const auto count = static_cast<double>(ranks.size());
-  for (const View view : kLayerViews) group.mean_tokens[view] /= count;
+  const double parts = count * shapes_.layout.ep / shapes_.layout.ranks();
+  for (const View view : kLayerViews) group.mean_tokens[view] /= parts;
+  group.collectives_ms = collectives_ms(ranks);
   if (tokens > 0) group.fullest_over_mean = fullest * count / tokens;
   return group;
 }
 
+double StepModel::collectives_ms(std::span<const RankLoad> ranks) const noexcept {
+  if (!collectives_) return 0;
+  const double ranks_of_load = static_cast<double>(shapes_.layout.ranks()) / static_cast<double>(ranks.size());
+  double ms = 0;
+  for (const View view : Calls::kViews) {
+    double fullest = 0;
+    double all = 0;
+    for (const RankLoad& rank : ranks) {
+      const double tokens = rank.in_one_pass(view, options_.passes).tokens;
+      fullest = std::max(fullest, tokens);
+      all += ranks_of_load * tokens;
+    }
+    const int passes = view >= View::kSampled ? 1 : options_.passes;
+    ms += passes * (collectives_->in_rank[view].of(fullest) + collectives_->in_group[view].of(all));
+  }
+  return ms;
+}
+
 BackboneTimes StepModel::backbone_times(std::span<const RankLoad> ranks) const noexcept {
-  return backbone_ ? backbone_->slowest(ranks, options_.speeds) : BackboneTimes{};
+  return backbone_ ? backbone_->slowest(ranks, options_.rank_speeds) : BackboneTimes{};
 }
 
 GpuLoad StepModel::mean_load(const ExpertShapes& stage, double tokens) const noexcept {
@@ -91,6 +116,7 @@ StagePrice StepModel::stage_price(size_t stage, const GroupLoad& group,
 StepParts StepModel::price(std::span<const RankLoad> ranks) const noexcept {
   StepParts parts{backbone_times(ranks)};
   const GroupLoad group = group_load(ranks);
+  parts.exchange_ms = group.collectives_ms;
   for (size_t index = 0; index < shapes_.stages.size(); ++index) {
     const ExpertShapes& stage = shapes_.stages[index];
     // A drafter rests while no request is decoding.
@@ -115,6 +141,7 @@ std::vector<StagePrice> StepModel::stage_prices(std::span<const RankLoad> ranks)
   const BackboneTimes backbone = backbone_times(ranks);
   std::vector<StagePrice> prices(shapes_.stages.size());
   for (size_t stage = 0; stage < prices.size(); ++stage) prices[stage] = stage_price(stage, group, backbone);
+  prices.front().exchange.collectives_ms = group.collectives_ms / shapes_.stages.front().layers;
   return prices;
 }
 

@@ -10,7 +10,8 @@ struct StepOptions {
   ExchangeOptions exchange = {};
   int passes = 1;  ///< through each layer: 2 under two-batch overlap
   int row_padding = 1;
-  GpuSpeeds speeds = {};
+  GpuSpeeds speeds = {};  ///< of the parts that the experts are dealt to
+  GpuSpeeds rank_speeds = {};
   /// For a caller that prices many steps: a rank with up to so many tokens is priced sooner, to the same time.
   int tabulated_tokens = 0;
 };
@@ -46,11 +47,13 @@ class StepModel {
  private:
   /// What the experts and their exchange see of the ranks.
   struct GroupLoad {
-    ByView<double> mean_tokens;  ///< of a GPU, in one pass
+    ByView<double> mean_tokens;  ///< for each part that the experts are dealt to, in one pass
+    double collectives_ms = 0;
     double fullest_over_mean = 1;
   };
 
   [[nodiscard]] GroupLoad group_load(std::span<const RankLoad> ranks) const noexcept;
+  [[nodiscard]] double collectives_ms(std::span<const RankLoad> ranks) const noexcept;
   [[nodiscard]] BackboneTimes backbone_times(std::span<const RankLoad> ranks) const noexcept;
   [[nodiscard]] GpuLoad mean_load(const ExpertShapes& stage, double tokens) const noexcept;
   [[nodiscard]] StagePrice stage_price(size_t stage, const GroupLoad& group,
@@ -62,6 +65,7 @@ class StepModel {
   StepOptions options_;
   double slowest_speed_;
   std::vector<StagePrice> single_prices_;  ///< by stage, of one pass through one layer
+  std::optional<Collectives> collectives_;
   std::optional<BackboneModel> backbone_;
 };
 

@@ -4,15 +4,18 @@ namespace moecarlo {
 
 GpuTime ExpertKernel::time(const Expert& expert, const Roof& roof, ServingFactors factors) const {
   const double peak_bytes_per_ms = roof.hbm_tb_per_s * kTeraPerMs;
+  const double shards = expert.shards;
+  const double narrowness = shards > 1 ? 1 + wasted_width * (shards - 1) / expert.inner_width : 1;
+  const double passes =
+      shards > 1 ? serial_passes * (unshared_passes + (1 - unshared_passes) / shards) : serial_passes;
   const double bytes_per_ms = peak_bytes_per_ms * calibration.memory_efficiency;
-  return {
-      .row =
-          factors.work * expert.flops_per_visit / (roof.peak_tflops * kTeraPerMs * calibration.compute_efficiency),
-      .active_slot = factors.work * expert.weight_bytes / bytes_per_ms,
-      .visit_memory = streams_visits ? factors.work * expert.visit_bytes / bytes_per_ms : 0,
-      .visit_serial = factors.work * (kActivationBytes * expert.input_width * serial_passes) / peak_bytes_per_ms,
-      .latency = factors.floor * calibration.layer_latency_us / kUsPerMs,
-      .blend = blend};
+  return {.row = factors.work * narrowness * expert.flops_per_visit /
+                 (roof.peak_tflops * kTeraPerMs * calibration.compute_efficiency),
+          .active_slot = factors.work * narrowness * expert.weight_bytes / bytes_per_ms,
+          .visit_memory = streams_visits ? factors.work * expert.visit_bytes / bytes_per_ms : 0,
+          .visit_serial = factors.work * (kActivationBytes * expert.input_width * passes) / peak_bytes_per_ms,
+          .latency = factors.floor * calibration.layer_latency_us / kUsPerMs,
+          .blend = blend};
 }
 
 TimeModel TimeModel::roofline(const KernelConstants& constants, Calibration calibration, bool overlap) {
@@ -29,7 +32,8 @@ TimeModel TimeModel::kernels(const KernelConstants& constants, ServingFactors fa
             : Calibration{product_efficiency(constants, roof), constants.moe_mem, constants.moe_floor};
   return {constants,
           factors,
-          {calibration, Blend::kHypotenuse, false, fused ? 0 : constants.moe_passes},
+          {calibration, Blend::kHypotenuse, false, fused ? 0 : constants.moe_passes, constants.shard_passes,
+           constants.shard_width},
           {.floor_us = constants.exchange_floor, .link_efficiency = constants.link_eff},
           true};
 }

@@ -16,7 +16,7 @@ struct OperatingPoint {
 
   static OperatingPoint of(const Spec& spec) {
     const Stage& main = spec.scenario.main();
-    const Expert expert = spec.model.expert();
+    const Expert expert = shard(spec.model, spec.layout).expert;
     const Roof roof = spec.hardware.roof();
     const double slots = main.cluster.slots_per_gpu();
     OperatingPoint point;
@@ -28,7 +28,7 @@ struct OperatingPoint {
     point.ridge = roof.ridge();
     point.ridge_tokens = expert.tokens_at(point.ridge);
     point.ridge_requests_per_gpu = spec.scenario.passes * point.ridge_tokens * slots / main.visits_per_token() /
-                                   spec.serving.tokens_per_request;
+                                   spec.serving.tokens_per_request * spec.layout.ep / spec.layout.ranks();
     return point;
   }
 };

@@ -72,22 +72,24 @@ StepCost price_step(const Spec& spec, const MoeTimes& times, std::span<const Kno
   cost.moved_slots = cost.rebalance_ms = 0;
   if (scenario.rebalances(scenario.main())) {
     // Where no rebalance was sampled, the stall alone is charged, and a note says so.
-    const double fetched_bytes = times.max_moved_slots > 0 ? times.max_moved_slots * weight_bytes : 0;
+    const double fetched_bytes =
+        times.max_moved_slots > 0 ? times.max_moved_slots * weight_bytes / spec.layout.expert_tp : 0;
     cost.moved_slots = times.moved_slots;
     cost.rebalance_ms = rebalance_ms_per_step(spec.serving.rebalancing, fetched_bytes, spec.hardware.fabric,
                                               scenario.gpus(), scenario.interval);
   }
   cost.moved_gb = cost.moved_slots * weight_bytes / kBytesPerGb;
   cost.moe_ms = times.expert_ms + times.exchange_ms + cost.rebalance_ms;
-  const double requests = static_cast<double>(scenario.whole_demand().requests()) / scenario.gpus();
+  const double requests = static_cast<double>(scenario.whole_demand().requests()) / spec.layout.gpus();
   cost.moe_us_per_token = kUsPerMs * cost.moe_ms / (requests * tokens_gained(spec));
   const bool from_kernels = std::holds_alternative<KernelRest>(spec.serving.rest);
   if (from_kernels && has_rest(spec)) cost.backbone = LoadedStep(spec).at_mean_load().backbone;
   cost.rest_ms = from_kernels ? cost.backbone.total_ms() : rest_ms(spec, cost.moe_ms, measured_rest);
   cost.step_ms = cost.rest_ms + cost.moe_ms;
   if (from_kernels) {
-    cost.step_ms_low = cost.step_ms * spec.serving.time.constants.band_low;
-    cost.step_ms_high = cost.step_ms * spec.serving.time.constants.band_high;
+    const auto [low, high] = spec.serving.time.band(spec.layout);
+    cost.step_ms_low = cost.step_ms * low;
+    cost.step_ms_high = cost.step_ms * high;
   }
   cost.user_tokens_per_s = tokens_gained(spec) * kMsPerSecond / cost.step_ms;
   cost.gpu_tokens_per_s = cost.user_tokens_per_s * requests;

@@ -38,8 +38,9 @@ struct Stage : Gate {
 /// Everything that decides the samples, already checked.
 struct Scenario {
   std::vector<Stage> stages;  ///< the main model first
+  int own_ranks = 0;          ///< the attention ranks, if they are not the GPUs that the experts are dealt to
   Batch whole_batch;
-  std::shared_ptr<const std::vector<Batch>> unequal_whole_batches;  ///< by GPU, if they differ
+  std::shared_ptr<const std::vector<Batch>> unequal_whole_batches;  ///< by rank, if they differ
   GroupTime gpu_time;                                               ///< for a policy or rule that minimises time
   int passes = 1;  ///< through each layer in a step: 2 under two-batch overlap, of which one is sampled
   double skew = 0;
@@ -63,7 +64,8 @@ struct Scenario {
   [[nodiscard]] const Stage& main() const { return stages.front(); }
   [[nodiscard]] bool has_drafter() const { return stages.size() > 1; }
   [[nodiscard]] int gpus() const { return main().cluster.gpus; }
-  /// One GPU's batch in a step. A layer-step sees half of it under two-batch overlap, and in prefill the later
+  [[nodiscard]] int ranks() const { return own_ranks > 0 ? own_ranks : gpus(); }
+  /// One rank's batch in a step. A layer-step sees half of it under two-batch overlap, and in prefill the later
   /// layers may see less.
   [[nodiscard]] const Batch& batch() const { return whole_batch; }
   [[nodiscard]] const Batch& first_layer_batch() const { return main().batches.front(); }
@@ -73,7 +75,7 @@ struct Scenario {
   }
   /// The group's batches in a step.
   [[nodiscard]] Demand whole_demand() const {
-    return {gpus(), whole_batch, request_correlation, unequal_whole_batches};
+    return {ranks(), whole_batch, request_correlation, unequal_whole_batches};
   }
   [[nodiscard]] Demand demand(const Stage& stage, int layer) const {
     return {gpus(), stage.batches[layer], request_correlation,

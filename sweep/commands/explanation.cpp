@@ -82,7 +82,11 @@ const Gain* Explanation::advice() const {
 }
 
 std::string Explanation::verdict(const Point& point) const {
-  if (main_cause().empty()) return "There is no imbalance to explain.";
+  if (main_cause().empty()) {
+    if (advice() == nullptr) return "There is no imbalance to explain.";
+    return fmt::format("There is no imbalance to explain. {} takes {}.", advice()->keys,
+                       gain_text(*advice(), point));
+  }
   const auto& cause = find_named(kCauses, main_cause());
   const CauseCost& cost = causes[&cause - kCauses.data()];
   std::string text =

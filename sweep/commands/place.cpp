@@ -7,9 +7,11 @@
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
 #include "sweep/resolve/baselines.hpp"
+#include "sweep/resolve/launch.hpp"
 #include "sweep/resolve/placing.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/run/assumptions.hpp"
+#include "sweep/run/kernel_twins.hpp"
 #include "sweep/run/listing.hpp"
 #include "sweep/run/threads.hpp"
 
@@ -51,8 +53,7 @@ void add_drafter_rows(const Placing& placing, ModelPlacement& placement, Notes& 
 ModelPlacement make_placement(const Placing& placing, int threads, Inputs& inputs) {
   const Scenario scenario = loaded_scenario(placing.point, inputs);
   const Stage& main = scenario.main();
-  ModelPlacement placement{placing.layers,          main.cluster,       main.router.experts, {},
-                           scenario.dispatch->name, placing.model_names};
+  ModelPlacement placement{placing.layers, main.cluster, main.router.experts, {}, scenario.dispatch->name};
   with_threads(threads, [&](int /*started*/) { placement.rows = Engine(scenario).first_placements(); });
   if (placing.format->has_drafter_rows) {
     add_drafter_rows(placing, placement, inputs.notes());
@@ -80,6 +81,26 @@ std::string gain_text(const Point& placed, const Point& linear, double saved) {
   return text;
 }
 
+/// Each holds the placement, the linear one and EPLB's, in that order.
+std::string comparison_text(std::span<const Point> points, std::span<const Point> by_kernels) {
+  std::string text = fmt::format("The engine's own balancer (EPLB) has max/mean {:.3f}.\n",
+                                 points[2].imbalance.value().max_over_mean);
+  const auto add_times = [&](std::string_view model, std::span<const Point> priced) {
+    if (priced.empty() || !is_known(priced[0].cost.moe_ms)) return;
+    text += fmt::format("{}, the MoE layers take {:.4g} ms; {:.4g} with EPLB, and {:.4g} with no balancer.\n",
+                        model, priced[0].cost.moe_ms, priced[2].cost.moe_ms, priced[1].cost.moe_ms);
+  };
+  add_times(points[0].spec.serving.time.prices_backbone ? "By measured kernels" : "At datasheet peaks", points);
+  add_times("By measured kernels", by_kernels);
+  return text;
+}
+
+std::string flags_text(const LaunchSettings& settings) {
+  if (settings.options.empty()) return settings.flags;
+  return fmt::format("{} --config options.yaml\nwith these lines in options.yaml:\n{}", settings.flags,
+                     fmt::join(settings.options, "\n"));
+}
+
 void compare_with_fastest(const Point& placed, const Point& fastest, Notes& notes) {
   constexpr double kNotableShare = 0.005;
   const double saved = placed.cost.moe_ms - fastest.cost.moe_ms;
@@ -99,7 +120,7 @@ Answer place_command(const Request& request, Inputs& inputs) {
   if (request.output.empty() && !request.dry_run) refuse("place needs -o FILE");
   const fs::path target = request.output.empty() ? fs::path() : placement_target(request, inputs);
   const PlacementFormat& format = *placing.format;
-  std::vector<Point> points{placing.point, placing.linear};
+  std::vector<Point> points{placing.point, placing.linear, placing.eplb};
   if (placing.fastest) points.push_back(*placing.fastest);
   SweepPoints sweep = with_measurements(std::move(points), inputs);
   const Outcome outcome = execute(sweep, inputs, request.sampling());
@@ -110,7 +131,19 @@ Answer place_command(const Request& request, Inputs& inputs) {
   const Point& placed = sweep.points[0];
   const Point& linear = sweep.points[1];
   if (placing.fastest) compare_with_fastest(placed, sweep.points.back(), inputs.notes());
-  const Usage usage = format.usage(placement, fs::absolute(request.output).lexically_normal().string());
+  const Point& eplb = sweep.points[2];
+  Launch launch = launch_of(placed);
+  launch.balances = false;
+  launch.placement_path = fs::absolute(request.output).lexically_normal().string();
+  const LaunchSettings settings = launch_settings(*placed.engine, launch);
+  const std::string flags = flags_text(settings);
+  Usage usage = format.usage(placement, launch.placement_path);
+  if (!settings.environment.empty())
+    usage.cautions.push_back("It also needs this in its environment: " + settings.environment);
+  if (const std::string doubt = placement_doubt(*placed.engine, launch); !doubt.empty())
+    usage.warnings.push_back(doubt);
+  note_launch(launch, placed, inputs.notes());
+  const std::vector<Point> by_kernels = under_kernels(sweep.points, inputs, request.sampling());
   for (const std::string& warning : usage.warnings) inputs.notes().warn("engine_will_not_follow", warning);
   const std::string cautions = fmt::format("{}", fmt::join(usage.cautions, "\n"));
   const double saved = 1 - placed.times.expert_ms / linear.times.expert_ms;
@@ -123,17 +156,22 @@ Answer place_command(const Request& request, Inputs& inputs) {
   answer.table.add_constant("linear_step_ms", Type::kReal, linear.cost.step_ms);
   answer.table.add_constant("fastest_expert_ms", Type::kReal,
                             placing.fastest ? sweep.points.back().times.expert_ms : kUnknown);
-  answer.table.add_constant("engine_flags", Type::kText, intern(usage.flags));
+  answer.table.add_constant("eplb_max_over_mean", Type::kReal, eplb.imbalance.value().max_over_mean);
+  answer.table.add_constant("eplb_expert_ms", Type::kReal, eplb.times.expert_ms);
+  for (size_t index = 0; const char* name : {"kernels_moe_ms", "kernels_linear_moe_ms", "kernels_eplb_moe_ms"})
+    answer.table.add_constant(name, Type::kReal, by_kernels.empty() ? kUnknown : by_kernels[index++].cost.moe_ms);
+  answer.table.add_constant("engine_flags", Type::kText, intern(flags));
   answer.table.add_constant("engine_cautions", Type::kText, intern(cautions));
 
   Table both = point_table(listed(sweep.points), sampled_results());
   both.show({"slots", "planned_max_over_mean", "max_over_mean", "max_over_mean_se", "expert_ms"});
   both.show_unless_all(0, {"exchange_ms"});
   both.show({"step_ms", "step_ms_low", "step_ms_high"});
-  const std::string text = fmt::format(
-      "\n{}Planned for --dispatch {} and {} to a node ({}).\nWrote {}. Load it in {} with:\n{}\n\n{}\n",
-      gain_text(placed, linear, saved), placement.dispatch, counted(placement.cluster.gpus_per_node, "GPU"),
-      placing.node_source, printable(request.output), format.name, usage.flags, cautions);
+  const std::string text =
+      fmt::format("\n{}Planned for --dispatch {} and {} to a node ({}).\nWrote {}. Load it in {} with:\n{}\n\n{}\n",
+                  gain_text(placed, linear, saved) + comparison_text(sweep.points, by_kernels), placement.dispatch,
+                  counted(placement.cluster.gpus_per_node, "GPU"), placing.node_source, printable(request.output),
+                  format.name, flags, cautions);
   answer.display = {both, text};
   return answer;
 }

@@ -1,4 +1,5 @@
 #include "analysis/planning/ranking.hpp"
+#include "io/config/keys/layout_name.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
@@ -14,7 +15,7 @@ namespace {
 
 std::string width_and_batch(const Point& point) {
   const Scenario& scenario = point.spec.scenario;
-  return fmt::format("ep = {} with requests_per_gpu = {}", scenario.gpus(), scenario.batch().requests);
+  return fmt::format("{} with requests_per_gpu = {}", layout_name(point.spec.layout), scenario.batch().requests);
 }
 
 /// Ends a sentence about a point that does not fit.

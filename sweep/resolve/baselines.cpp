@@ -37,6 +37,7 @@ PointRow configuration_of(const PointRow& user, const Row& measured, double requ
     forget({"accept_length"});
   if (measured.has("redundant_slots") || measured.has("redundant_slots_per_gpu"))
     forget({"redundant_slots", "redundant_slots_per_gpu"});
+  if (measured.has("ep") || measured.has("layout")) forget({"layout", "ep", "attention_tp", "expert_tp"});
   if (measured.has("engine")) forget({"dispatch"});
   if (measured.has("routing")) {
     const RoutingModel& routing = find_named(routing_models(), measured.text("routing"));
@@ -60,7 +61,8 @@ PointRow configuration_of(const PointRow& user, const Row& measured, double requ
 
 void warn_if_outside(const Row& row, const Baseline& baseline, const Row& measured, Notes& notes) {
   const std::string name = printable(row.text("baseline"));
-  for (const Field key : {Field("model"), Field("hardware"), Field("context"), Field("tokens_per_request")}) {
+  for (const Field key :
+       {Field("model"), Field("hardware"), Field("context"), Field("tokens_per_request"), Field("attention_tp")}) {
     if (same_value(row[key], measured[key])) continue;
     notes.warn("baseline_elsewhere",
                fmt::format("the baseline {} holds for {} = {}, and is used outside that, at {}", name, key->name,
@@ -74,7 +76,7 @@ void warn_if_outside(const Row& row, const Baseline& baseline, const Row& measur
         fmt::format("the baseline {} covers {} to {} requests per GPU, and is extrapolated outside that range",
                     name, requests.front(), requests.back()));
   }
-  if (!baseline.keys.has("ep")) {
+  if (!baseline.keys.has("ep") && !baseline.keys.has("layout")) {
     notes.warn("baseline_lacks_key", fmt::format("the baseline {} has no ep column, so it is taken to be measured "
                                                  "at every width, and all get the same step",
                                                  name));

@@ -4,6 +4,7 @@
 #include "io/config/keys/choices.hpp"
 #include "io/config/keys/gpu_list.hpp"
 #include "io/formats/text/words.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 
 namespace moecarlo {
 
@@ -20,41 +21,69 @@ std::vector<Batch> batches_by_layer(const Row& row, const Batch& whole) {
   return batches;
 }
 
-void add_unequal_batches(const Row& row, Scenario& scenario) {
+namespace {
+
+/// Each rank's batch, or nothing if all have the usual one.
+std::vector<Batch> unequal_batches(const Row& row, const Scenario& scenario) {
   const Batch& usual = scenario.whole_batch;
-  const auto requests =
-      parse_gpu_list(row, "gpu_requests", {static_cast<double>(usual.requests), 0, kMaxGroupTokens, true});
-  if (requests.empty()) return;
   std::vector<Batch> whole;
-  std::vector<Batch> first;
-  std::vector<Batch> last;
   double tokens = 0;
-  for (const double count : requests) {
+  for (const double count : parse_gpu_list(row, "gpu_requests", scenario.ranks(),
+                                           {static_cast<double>(usual.requests), 0, kMaxGroupTokens, true})) {
     const double own = std::round(count * usual.tokens / usual.requests);
     if ((tokens += own) > kMaxGroupTokens)
       refuse("gpu_requests: the group has over {} tokens, which is the most allowed", kMaxGroupTokens);
-    const auto by_layer =
-        batches_by_layer(row, whole.emplace_back(Batch{static_cast<int>(own), static_cast<int>(count)}));
+    whole.push_back({static_cast<int>(own), static_cast<int>(count)});
+  }
+  if (!whole.empty() && tokens == 0)
+    refuse("gpu_requests = {} leaves every GPU idle; at least one needs a request",
+           quote(row.text("gpu_requests")));
+  const Stage& main = scenario.main();
+  if (tokens * main.router.top_k + main.cluster.slots * (row["row_padding"] - 1) > INT32_MAX)
+    refuse("gpu_requests: a layer-step has over {} rows, which is the most allowed", INT32_MAX);
+  return whole;
+}
+
+}  // namespace
+
+std::shared_ptr<const std::vector<Batch>> dealt_to_parts(std::span<const Batch> ranks, int parts) {
+  if (std::ssize(ranks) == parts) return std::make_shared<std::vector<Batch>>(ranks.begin(), ranks.end());
+  Batch left{0, 0};
+  for (const Batch& rank : ranks) left = {left.tokens + rank.tokens, left.requests + rank.requests};
+  auto dealt = std::make_shared<std::vector<Batch>>();
+  for (; parts > 0; --parts) {
+    const auto requests = static_cast<int>(divide_up(left.requests, parts));
+    const int tokens =
+        requests == 0 ? 0 : static_cast<int>(divide_up(int64_t{left.tokens} * requests, left.requests));
+    dealt->push_back({tokens, requests});
+    left = {left.tokens - tokens, left.requests - requests};
+  }
+  return dealt;
+}
+
+void add_unequal_batches(const Row& row, Scenario& scenario) {
+  std::vector<Batch> whole = unequal_batches(row, scenario);
+  if (!whole.empty()) scenario.unequal_whole_batches = std::make_shared<std::vector<Batch>>(whole);
+  if (whole.empty() && scenario.ranks() == scenario.gpus()) return;
+  whole.resize(scenario.ranks(), scenario.whole_batch);
+  std::vector<Batch> first;
+  std::vector<Batch> last;
+  for (const Batch& batch : whole) {
+    const auto by_layer = batches_by_layer(row, batch);
     first.push_back(by_layer.front());
     last.push_back(by_layer.back());
   }
-  if (tokens == 0)
-    refuse("gpu_requests = {} leaves every GPU idle; at least one needs a request",
-           quote(row.text("gpu_requests")));
   Stage& main = scenario.stages.front();
-  if (tokens * main.router.top_k + main.cluster.slots * (row["row_padding"] - 1) > INT32_MAX)
-    refuse("gpu_requests: a layer-step has over {} rows, which is the most allowed", INT32_MAX);
-  main.mean_over_usual = tokens / main.cluster.gpus / usual.tokens;
-  main.unequal_batches.assign(main.layers(), std::make_shared<std::vector<Batch>>(std::move(last)));
-  std::fill_n(main.unequal_batches.begin(), row.whole("prefill_layers"),
-              std::make_shared<std::vector<Batch>>(std::move(first)));
-  scenario.unequal_whole_batches = std::make_shared<std::vector<Batch>>(std::move(whole));
+  main.mean_over_usual =
+      static_cast<double>(scenario.whole_demand().tokens()) / scenario.gpus() / scenario.whole_batch.tokens;
+  main.unequal_batches.assign(main.layers(), dealt_to_parts(last, scenario.gpus()));
+  std::fill_n(main.unequal_batches.begin(), row.whole("prefill_layers"), dealt_to_parts(first, scenario.gpus()));
 }
 
 GpuSpeeds speeds_of(const Row& row, Field key) {
   constexpr double kSlowest = 0.01;
   constexpr double kFastest = 100;
-  return {parse_gpu_list(row, key, {1, kSlowest, kFastest, false})};
+  return {parse_gpu_list(row, key, layout_of(row).gpus(), {1, kSlowest, kFastest, false})};
 }
 
 GroupTime gpu_time_of(const Row& row) {
@@ -65,7 +94,7 @@ GroupTime gpu_time_of(const Row& row) {
       .visit_serial = row.find("visit_serial_cost").value_or(0),
       .blend = row.has("cost_blend") ? find_named(kBlends, row.text("cost_blend")).value : Blend::kLarger};
   return {gpu, row.find("visit_exchange_cost").value_or(0), (row["row_padding"] - 1) / 2,
-          speeds_of(row, "planned_speeds")};
+          speeds_of(row, "planned_speeds").in_teams_of(row.whole("expert_tp"))};
 }
 
 void fill_gpu_time(Row& row, const Spec& spec) {

@@ -17,4 +17,8 @@ GroupTime gpu_time_of(const Row& row);
 /// Fills the keys that gpu_time_of reads, from the price of a layer.
 void fill_gpu_time(Row& row, const Spec& spec);
 
+/// The ranks' requests, dealt as evenly as can be to the parts that hold the experts, from which the sampler takes
+/// their tokens to come. Where the ranks are those parts, each keeps its own.
+std::shared_ptr<const std::vector<Batch>> dealt_to_parts(std::span<const Batch> ranks, int parts);
+
 }  // namespace moecarlo

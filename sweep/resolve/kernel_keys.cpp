@@ -19,12 +19,16 @@ void drop_kernel_keys(PointRow& point) {
 void check_constants(const Row& row, const KernelConstants& constants) {
   const bool fused = row.text("exchange") == "fused";
   for (const auto& [name, member] : kKernelConstants) {
-    const bool needed = name.starts_with("fused") ? fused : member != &KernelConstants::gemm_nvfp4;
+    const bool needed =
+        name.starts_with("fused") ? fused : member != &KernelConstants::gemm_nvfp4 && !name.starts_with("band");
     if (!needed || is_known(constants.*member)) continue;
     refuse("kernels = {} has no {}{}", quote(row.text("kernels")), name,
            name.starts_with("fused") ? ", which exchange = fused needs; that kernel exists on Blackwell"
                                      : "; use hopper or blackwell, or add it");
   }
+  if (fused && row["attention_tp"] * row["expert_tp"] > 1)
+    refuse("exchange = fused is an all-to-all under DP attention, and layout = {} is not; use dep",
+           row.text("layout"));
   if (fused && !(hardware_of(row).fabric.share_beyond(row.whole("ep")) == 0)) {
     refuse("exchange = fused works inside one scale-up domain, and ep = {} is not within domain_gpus = {}",
            row["ep"], row["domain_gpus"]);
@@ -38,7 +42,7 @@ void fill_serving_factors(Row& row, const KernelConstants& constants) {
   const double floor = engine == "sglang"                      ? constants.floor_sglang
                        : is_one_of(engine, {"vllm", "ascend"}) ? 1
                                                                : constants.floor_trtllm;
-  row.fill("floor_factor", decode ? floor : 1);
+  row.fill("floor_factor", constants.floor_scale * (decode ? floor : 1));
   row.fill("work_factor", !decode                                ? 1
                           : row.text("weight_format") == "nvfp4" ? constants.work_nvfp4
                                                                  : constants.work_other);
@@ -63,7 +67,19 @@ void resolve_kernel_keys(PointRow& point, Inputs& inputs) {
   const WeightFormat& format = find_named(kWeightFormats, row.text("weight_format"));
   row.fill("visit_bytes", exchanged_bytes(row["hidden"], format));
   if (!point.was_given("peak_tflops") && !inputs.hardware(row.text("hardware")).row.has("peak_tflops"))
-    row["peak_tflops"] = hardware_of(row).reachable_tflops(format.roof);
+    row["peak_tflops"] = hardware_of(row).reachable_tflops(kernel_roof(format, hardware_of(row)));
+}
+
+bool switch_to_kernels(PointRow& point, Inputs& inputs) {
+  const auto given = [&](Field key) { return point.was_given(key); };
+  const Row& hardware = inputs.hardware(point.row.text("hardware")).row;
+  if (given("time_model") || point.row.has("baseline") || point.row.has("rest_ms") ||
+      std::ranges::any_of(fields_with(Trait::kRooflineKey), given) || !hardware.has("kernels") ||
+      !hardware.has("bf16_tflops"))
+    return false;
+  point.row.set_text("time_model", "kernels");
+  point.given[Field("time_model").index] = true;
+  return true;
 }
 
 void require_backbone(const PointRow& point) {

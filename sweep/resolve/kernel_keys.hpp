@@ -10,4 +10,8 @@ void resolve_kernel_keys(PointRow& point, Inputs& inputs);
 /// Asks for the shapes that the kernel model lacks, where nothing else gives the rest of the step.
 void require_backbone(const PointRow& point);
 
+/// Gives resolved keys the kernel model, if it is only by default that they have the roofline, and the hardware has
+/// kernels. Returns whether it did; their time keys must then be resolved again.
+bool switch_to_kernels(PointRow& point, Inputs& inputs);
+
 }  // namespace moecarlo

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "io/formats/text/words.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 #include "sweep/resolve/spec.hpp"
 
 namespace moecarlo {
@@ -30,11 +31,11 @@ void not_above(const Row& row, Field small, Field large) {
 
 void check_stage(const Row& row, Field experts, Field top_k, Field layers) {
   const auto slots = static_cast<double>(slots_of(row, experts));
-  const double tokens = row["ep"] * row["tokens_per_gpu"];
+  const double tokens = layout_of(row).ranks() * row["tokens_per_gpu"];
   not_above(row, top_k, experts);
   at_most(slots, kMaxSlots, "the slot total, from experts, ep and the redundancy keys,");
   at_most(tokens * row[top_k] + slots * (row["row_padding"] - 1), INT32_MAX,
-          "the rows of a layer-step, ep x tokens_per_gpu x top_k with padding,");
+          "the rows of a layer-step, ranks x tokens_per_gpu x top_k with padding,");
   const double picked =
       (row.text("routing") == "uniform_slots" ? slots : row[experts]) * (1 + row["zero_experts"] / row[experts]);
   at_most(row[layers] * picked * row[top_k], kMaxTreeCells,
@@ -83,7 +84,8 @@ void check_router(const Row& row) {
 }
 
 void check_limits(const Row& row) {
-  at_most(row["ep"] * row["tokens_per_gpu"], kMaxGroupTokens, "the tokens in the group, ep x tokens_per_gpu,");
+  at_most(layout_of(row).ranks() * row["tokens_per_gpu"], kMaxGroupTokens,
+          "the tokens in the group, ranks x tokens_per_gpu,");
   check_stage(row, "experts", "top_k", "layers");
   if (row.flag("drafter")) check_stage(row, "drafter_experts", "drafter_top_k", "drafter_layers");
   if (row.flag("two_batch_overlap") && row["tokens_per_gpu"] < 2)

@@ -19,14 +19,6 @@ std::string adopt_node_size(Settings& settings, Inputs& inputs) {
   return fmt::format("as {} has; --hardware or --gpus-per-node changes it", printable(name));
 }
 
-std::string names_of_model(const Row& row, Inputs& inputs) {
-  if (!row.has("model")) return "";
-  const KeyFile& model = inputs.model(row.text("model"));
-  return plain_name(model.model_type.empty()
-                        ? std::filesystem::path(row.text("model")).filename().string() + " " + model.description
-                        : model.model_type);
-}
-
 }  // namespace
 
 Placing resolve_placing(Sweep sweep, Inputs& inputs) {
@@ -69,14 +61,21 @@ Placing resolve_placing(Sweep sweep, Inputs& inputs) {
         "the model is taken to have no dense layers; if it has, give model or dense_layers, or the engine will "
         "refuse the file");
   }
+  if (point.spec.layout.ep == 1)
+    refuse("layout = {} has every expert on every GPU, so there is nothing to place; ep must be above 1",
+           row.text("layout"));
+  if (point.spec.scenario.has_drafter() && !format.has_drafter_rows) {
+    // The file will not cover the drafter, which is then scored as it is under any such file.
+    point.spec.scenario.stages.back().placement = &find_named(placement_policies(), "eplb");
+  }
   return {point,
+          with_sampling_keys(point, parse_keys("placement=eplb loaded_placement=false"), inputs),
           with_sampling_keys(point, parse_keys("placement=linear"), inputs),
           by_default && has_times(point.spec)
               ? std::optional(with_sampling_keys(point, parse_keys("placement=fastest"), inputs))
               : std::nullopt,
           &format,
           LayerNumbers(row.whole("layers"), row.text("dense_layers")),
-          names_of_model(row, inputs),
           node_source,
           row.has("drafter_layers")    ? row.whole("drafter_layers")
           : row.has("drafter_experts") ? 1

@@ -9,11 +9,11 @@ namespace moecarlo {
 /// What `place` is asked for.
 struct Placing {
   Point point;
+  Point eplb;                    ///< the same with the engine's own balancer
   Point linear;                  ///< the same with no balancer
   std::optional<Point> fastest;  ///< the same under that policy, if the user left the choice to the default
   const PlacementFormat* format = nullptr;
   LayerNumbers layers;
-  std::string model_names;  ///< whatever names the model, plain
   std::string node_source;  ///< where gpus_per_node comes from, in words
   // The model's drafter, whether or not it is sampled.
   int drafter_layers = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/statistics/summary.hpp"
+#include "io/config/engines/engines.hpp"
 #include "io/store/point.hpp"
 
 namespace moecarlo {
@@ -9,6 +10,8 @@ namespace moecarlo {
 struct Point {
   PointRow keys;  ///< for hashing, storing and output alone
   Spec spec;
+  const ServingEngine* engine = nullptr;  ///< if one is named
+  std::string model_type;
   std::vector<size_t> measurements;  ///< the baseline's that it leans on, among SweepPoints::measurements
 
   std::optional<Imbalance> imbalance;  ///< if it was sampled

@@ -3,6 +3,8 @@
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/launch.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 #include "sweep/resolve/resolve.hpp"
 #include "sweep/resolve/sampling_keys.hpp"
 
@@ -61,6 +63,9 @@ class ShapeFinder {
       }
     }
     if (pool_->shapes.empty()) std::rethrow_exception(first_refusal_);
+    // If none launches they all stay, and the answer has a warning that says why.
+    if (std::ranges::any_of(pool_->shapes, [](const Shape& one) { return one.launches && one.ep > 1; }))
+      std::erase_if(pool_->shapes, [](const Shape& one) { return !one.launches; });
   }
 
  private:
@@ -91,6 +96,7 @@ class ShapeFinder {
     shape.redundant_slots = shape.keys.has("redundant_slots") && !shape.keys.has("redundant_slots_per_gpu")
                                 ? shape.keys.whole("redundant_slots")
                                 : main.cluster.slots - main.router.experts;
+    shape.launches = can_launch(point);
     shape.least_memory = memory;
     const double tokens = spec.serving.tokens_per_request;
     shape.jag = spec.scenario.passes > 1 || tokens != std::floor(tokens) ? 1 : 0;
@@ -112,6 +118,15 @@ class ShapeFinder {
 Row pool_keys(const Row& question, std::string_view prefix, double node) {
   Row keys = question.for_pool(prefix);
   keys.fill("time_model", intern("kernels"));
+  if (keys.has("layout") || keys["attention_tp"] > 1 || keys["expert_tp"] > 1) {
+    PointRow pinned = given_point(keys);
+    resolve_layout(pinned);
+    if (const Layout layout = layout_of(pinned.row); layout != Layout{layout.ep})
+      refuse("deploy searches only DEP, and the layout is {}; moecarlo size and serve take any",
+             pinned.row.text("layout"));
+    keys["ep"] = pinned.row["ep"];
+    keys.clear("layout");
+  }
   if (keys.text("routing") == "replay")
     refuse("routing = replay has its own batch, and deploy searches for one; use routing = measured");
   for (const Field key : {Field("gpu_requests"), Field("gpu_speeds"), Field("placement_file")}) {

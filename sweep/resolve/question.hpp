@@ -17,6 +17,7 @@ struct Shape {
   Memory least_memory;  ///< at the least batch
   /// 1 if a batch may serve less than the one below it, because its halves or its tokens are rounded up.
   int jag = 0;
+  bool launches = true;
 
   [[nodiscard]] bool fits() const { return most_batch >= least_batch; }
 };

@@ -2,7 +2,11 @@
 
 #include <set>
 
+#include "io/config/keys/layout_name.hpp"
+#include "io/formats/text/words.hpp"
 #include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/launch.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 #include "sweep/resolve/resolve.hpp"
 
 namespace moecarlo {
@@ -30,12 +34,15 @@ void add_policies(const Point& point, Changes& changes) {
   const std::string slots = main.placement->place == nullptr
                                 ? fmt::format(" redundant_slots={}", main.cluster.slots - main.router.experts)
                                 : "";
-  for (const std::string_view policy : {"eplb", has_times(point.spec) ? "fastest" : "refined"})
-    changes.push_back(fmt::format("placement={}{}", policy, slots));
+  changes.push_back(fmt::format("placement=eplb{}", slots));
+  // Only a file can bring an engine a placement that its own balancer does not make.
+  if (point.engine == nullptr || is_one_of(point.engine->name, names_of(placement_formats())))
+    changes.push_back(fmt::format("placement={}{}", has_times(point.spec) ? "fastest" : "refined", slots));
   if (!scenario.dispatches(main)) return;
   const bool on_sglang = point.keys.row.text("engine") == "sglang" || scenario.dispatch->name.starts_with("sglang");
   if (on_sglang) changes.emplace_back("dispatch=sglang_dynamic");
-  if (!on_sglang) changes.insert(changes.end(), {"dispatch=random", "dispatch=round_robin"});
+  if (!on_sglang && point.engine == nullptr)
+    changes.insert(changes.end(), {"dispatch=random", "dispatch=round_robin"});
   changes.emplace_back(has_times(point.spec) ? "dispatch=least_time" : "dispatch=optimal");
 }
 
@@ -53,32 +60,60 @@ void add_timing(const Scenario& scenario, Changes& changes) {
     changes.push_back(fmt::format("window={}", divide_up(scenario.window, kFactor)));
 }
 
+/// Half and twice the GPUs; and under kernels, the other layouts of the same GPUs with the same requests in all.
+void add_layouts(const Point& point, Changes& changes) {
+  const Layout layout = point.spec.layout;
+  const bool is_dep = layout == Layout{layout.ep} && !point.keys.was_given("layout");
+  for (const auto& [name, on] : kLayoutKinds) {
+    const Layout other = on(layout.gpus());
+    const int requests = point.spec.scenario.whole_demand().requests();
+    if (other != layout && requests % other.ranks() == 0 &&
+        std::holds_alternative<KernelRest>(point.spec.serving.rest) && has_rest(point.spec))
+      changes.push_back(fmt::format("layout={} requests_per_gpu={}", layout_name(other), requests / other.ranks()));
+    if (other != layout || (name != "dep" && is_dep)) continue;
+    for (const int gpus : {layout.gpus() % 2 == 0 ? layout.gpus() / 2 : 0, 2 * layout.gpus()}) {
+      if (gpus > 0) changes.push_back(is_dep ? fmt::format("ep={}", gpus) : "layout=" + layout_name(on(gpus)));
+    }
+  }
+}
+
+/// Whether the engine can run the changed point, if it could run the point at all.
+bool engine_can_run(const Point& changed, const Point& point) {
+  if (point.engine == nullptr) return true;
+  const Launch launch = launch_of(changed);
+  const bool starts_moving =
+      launch.moves_experts() && changed.spec.scenario.main().placement != point.spec.scenario.main().placement;
+  if (starts_moving && !placement_doubt(*point.engine, launch).empty()) return false;
+  return can_launch(changed) || (!can_launch(point) && changed.spec.layout == point.spec.layout);
+}
+
 }  // namespace
 
 std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
   const Scenario& scenario = point.spec.scenario;
   Changes changes;
-  if (!scenario.main().routing->is_forced()) {
+  if (!scenario.main().routing->is_forced() && scenario.gpus() > 1) {
     add_slots(point, changes);
     add_policies(point, changes);
     add_timing(scenario, changes);
   }
   if (scenario.unequal_whole_batches)
     changes.push_back(fmt::format("gpu_requests=none requests_per_gpu={}",
-                                  divide_up(scenario.whole_demand().requests(), scenario.gpus())));
+                                  divide_up(scenario.whole_demand().requests(), scenario.ranks())));
   if (!point.spec.serving.step.speeds.all_full()) changes.emplace_back("gpu_speeds=none");
   // Without times, a narrower group always looks better balanced.
-  if (has_times(point.spec) && !point.spec.has_unequal_gpus()) {
-    if (scenario.gpus() % 2 == 0) changes.push_back(fmt::format("ep={}", scenario.gpus() / 2));
-    changes.push_back(fmt::format("ep={}", 2 * scenario.gpus()));
-  }
+  if (has_times(point.spec) && !point.spec.has_unequal_gpus()) add_layouts(point, changes);
   std::vector<Remedy> remedies;
   for (const std::string& words : changes) {
     Row keys = given_keys(point.keys);
     try {
       const bool plans_on_own_traffic = words == "plan_traffic=";
       if (plans_on_own_traffic) keys.clear("plan_traffic");
-      if (words.starts_with("gpu_requests")) keys.clear("tokens_per_gpu");
+      if (words.find("requests_per_gpu") != std::string::npos) {
+        keys.clear("tokens_per_gpu");
+        keys["tokens_per_request"] = point.spec.serving.tokens_per_request;
+      }
+      if (words.starts_with("layout")) set_layout(keys, point.spec.layout);
       if (!plans_on_own_traffic) keys.overlay(parse_keys(words));
       Point changed = resolve(keys, inputs);
       const bool same = changed.keys.samples_id == point.keys.samples_id &&
@@ -87,7 +122,7 @@ std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
                             !changed.spec.memory().fits().value_or(true);
       const bool is_ideal =
           changed.spec.scenario.dispatch->rebalances && changed.spec.scenario.dispatch != scenario.dispatch;
-      if (!same && !outgrows)
+      if (!same && !outgrows && engine_can_run(changed, point))
         remedies.push_back({plans_on_own_traffic ? "no plan_traffic" : words, std::move(changed), is_ideal});
     } catch (const InputError&) {
       continue;  // the other keys forbid it

@@ -8,6 +8,7 @@
 #include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 #include "sweep/resolve/sampling_keys.hpp"
 #include "sweep/resolve/spec.hpp"
 #include "sweep/resolve/time_keys.hpp"
@@ -118,6 +119,7 @@ std::vector<Point> restore(std::vector<PointRow> stored, const Settings& time_ke
   points.reserve(stored.size());
   for (PointRow& point : stored) {
     fill_from(point.row, initial_values(), Role::kSampling);  // keys that are newer than the file
+    resolve_layout(point);
     resolve_time(point, inputs);
     require_backbone(point);
     points.push_back(typed(std::move(point), inputs));

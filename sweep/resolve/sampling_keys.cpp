@@ -2,10 +2,12 @@
 
 #include <numeric>
 
+#include "io/config/engines/engines.hpp"
 #include "io/config/keys/choices.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/ids.hpp"
 #include "sweep/resolve/keys.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 #include "sweep/resolve/limits.hpp"
 #include "sweep/resolve/spec.hpp"
 
@@ -49,7 +51,8 @@ void adopt_series(Row& row, const Traffic& traffic, Inputs& inputs) {
   const double tokens =
       static_cast<double>(visits) / static_cast<double>(traffic.series_steps()) / traffic.layers / traffic.top_k;
   row.fill("tokens_per_request", 1);
-  const double per_gpu = std::max(std::floor(row["tokens_per_request"]), std::round(tokens / row["ep"]));
+  const double per_gpu =
+      std::max(std::floor(row["tokens_per_request"]), std::round(tokens / layout_of(row).ranks()));
   const double asked = row.has("tokens_per_gpu") ? row["tokens_per_gpu"]
                                                  : std::round(row["requests_per_gpu"] * row["tokens_per_request"]);
   if (asked != per_gpu) {
@@ -191,7 +194,7 @@ void resolve_sampling(PointRow& point, Inputs& inputs, bool read_files) {
   resolve_shape(point, inputs);
   require(row, "experts", ", or --model, or --traffic");
   require(row, "top_k", row.has("traffic") ? " or --model, since counts do not show it" : " or --model");
-  require(row, "ep", ", the number of GPUs in the group");
+  resolve_layout(point);
   if (row.has("model") && !row.has("layers")) {
     if (const KeyFile& model = inputs.model(row.text("model")); model.is_config)
       require(row, "layers", " and --dense-layers, since the config does not show which layers are MoE");
@@ -208,7 +211,8 @@ void resolve_sampling(PointRow& point, Inputs& inputs, bool read_files) {
   if (!point.was_given("prefill_layers")) row["prefill_layers"] = std::min(row["prefill_layers"], row["layers"]);
   row.fill("routing", intern(row.has("traffic") ? "measured" : "uniform"));
   row.fill("placement", intern(row.has("placement_file") ? "file" : "eplb"));
-  row.fill("dispatch", intern(row.has("engine") ? find_named(kEngines, row.text("engine")).dispatch : "random"));
+  row.fill("dispatch",
+           intern(row.has("engine") ? find_named(serving_engines(), row.text("engine")).dispatch : "random"));
   check_router(row);
 
   if (read_files) resolve_traffic(row, inputs);

@@ -4,8 +4,10 @@
 #include <unordered_set>
 
 #include "io/config/keys/choices.hpp"
+#include "io/formats/text/words.hpp"
 #include "sim/engine/engine.hpp"
 #include "sweep/resolve/gpus.hpp"
+#include "sweep/resolve/layout_keys.hpp"
 #include "sweep/resolve/model.hpp"
 
 namespace moecarlo {
@@ -67,12 +69,23 @@ TimeModel time_model_of(const Row& row, const Spec& spec, Inputs& inputs) {
                                {row["compute_efficiency"], row["memory_efficiency"], row["layer_latency_us"]},
                                row.flag("overlap"));
   }
-  return TimeModel::kernels(inputs.constants(row.text("kernels")), {row["floor_factor"], row["work_factor"]},
-                            spec.hardware.nearest_roof(spec.model.weight_format.value_or(kBf16).roof),
-                            row.text("exchange") == "fused");
+  KernelConstants constants = inputs.constants(row.text("kernels"));
+  if (spec.hardware.borrows_kernels)
+    constants.band_low = constants.band_high = constants.band_tp_low = constants.band_tp_high = kUnknown;
+  return TimeModel::kernels(
+      constants, {row["floor_factor"], row["work_factor"]},
+      spec.hardware.nearest_roof(kernel_roof(spec.model.weight_format.value_or(kBf16), spec.hardware)),
+      row.text("exchange") == "fused");
 }
 
-bool uses_deepep(const Row& row) { return row.text("engine") == "sglang" || row.text("engine") == "vllm"; }
+Collective collective_of(const Row& row, Layout layout) {
+  if (!row.has("collective")) return layout.expert_tp > 1 ? Collective::kAllGather : Collective::kAllToAll;
+  const Collective collective = find_named(kCollectives, row.text("collective")).value;
+  if (layout.expert_tp > 1 && sends_to_experts(layout, collective))
+    refuse("collective = all_to_all cannot reach experts that expert_tp = {} GPUs share; it must be all_gather",
+           layout.expert_tp);
+  return collective;
+}
 
 /// The spec has its other parts.
 Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
@@ -88,13 +101,18 @@ Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
   serving.time = time_model_of(row, spec, inputs);
   const ExchangeOptions exchange{.mode = find_named(kExchangeModes, row.text("exchange")).value,
                                  .low_latency = serving.phase == Phase::kDecode,
-                                 .sends_each_pick = serving.time.prices_backbone && row.flag("sends_each_pick")};
-  serving.step = {exchange, spec.scenario.passes, spec.scenario.row_padding, speeds_of(row, "gpu_speeds")};
+                                 .sends_each_pick = serving.time.prices_backbone && row.flag("sends_each_pick"),
+                                 .collective = collective_of(row, spec.layout)};
+  const GpuSpeeds speeds = speeds_of(row, "gpu_speeds");
+  serving.step = {exchange, spec.scenario.passes, spec.scenario.row_padding,
+                  speeds.in_teams_of(spec.layout.expert_tp), speeds.in_teams_of(spec.layout.attention_tp)};
   serving.rebalancing.stall_ms = row["rebalance_ms"];
   const bool spans_domains = spec.hardware.fabric.share_beyond(spec.layout.gpus()) > 0;
+  const bool uses_deepep = row.has("engine") && find_named(serving_engines(), row.text("engine")).uses_deepep;
   serving.memory = {.reserved_gb = row["reserved_gb"],
                     .reserve_is_given = point.was_given("reserved_gb"),
-                    .buffers_each_slot = exchange.low_latency && (spans_domains || uses_deepep(row))};
+                    .buffers_each_slot = exchange.low_latency && (spans_domains || uses_deepep),
+                    .gathers = exchange.collective == Collective::kAllGather};
   if (serving.time.prices_backbone) serving.rest = KernelRest{};
   if (row.has("rest_ms")) serving.rest = RestLine{row["rest_ms"], row["rest_ms_per_request"]};
   if (row.has("baseline")) serving.rest = BaselineRest{};
@@ -110,9 +128,12 @@ Hardware hardware_of(const Row& row) {
   hardware.hbm_gb = row.find("hbm_gb");
   hardware.usd_per_hour = row.find("usd_per_gpu_hour");
   hardware.fabric = {row.find("domain_gpus"), row.find("link_gb_per_s"), row.find("nic_gbit_per_s")};
+  if (row.has("link_kind")) hardware.fabric.link_kind = find_named(kLinkKinds, row.text("link_kind")).value;
   std::ranges::transform(kRoofKeys, hardware.roof_tflops.begin(), [&](Field key) { return row.find(key); });
   hardware.fp8_attention = row.flag("fp8_attention");
-  hardware.is_measured = row.text("vendor") == "nvidia";
+  hardware.is_amd = row.text("vendor") == "amd";
+  hardware.borrows_kernels =
+      row.text("vendor") != "nvidia" && is_one_of(row.text("kernels"), {"hopper", "blackwell"});
   return hardware;
 }
 
@@ -140,6 +161,7 @@ Scenario outline_scenario(const Row& row) {
 
   Scenario scenario;
   scenario.stages.push_back(main);
+  if (const int ranks = layout_of(row).ranks(); ranks != main.cluster.gpus) scenario.own_ranks = ranks;
   scenario.whole_batch = whole;
   add_unequal_batches(row, scenario);
   if (row.flag("drafter")) scenario.stages.push_back(drafter_stage(row, scenario.main(), numbers.total));
@@ -172,7 +194,11 @@ Point typed(PointRow keys, Inputs& inputs) {
   Spec& spec = point.spec;
   spec.scenario = outline_scenario(keys.row);
   spec.model = served_model(keys.row, spec.scenario);
-  spec.layout = {spec.scenario.gpus()};
+  spec.layout = layout_of(keys.row);
+  if (const std::string why = shapes_forbid(spec.model, spec.layout); !why.empty())
+    refuse("the model cannot be split as {}: {}", keys.row.text("layout"), why);
+  if (keys.row.has("engine")) point.engine = &find_named(serving_engines(), keys.row.text("engine"));
+  if (keys.row.has("model")) point.model_type = plain_name(inputs.model(keys.row.text("model")).model_type);
   spec.hardware = hardware_of(keys.row);
   spec.serving = serving_of(keys, spec, inputs);
   if (keys.row.has("hardware") && !keys.was_given("gpus_per_node"))

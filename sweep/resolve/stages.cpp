@@ -13,7 +13,7 @@ Point with_equal_gpus(Point point, Inputs& inputs) {
   Row changes;
   if (scenario.unequal_whole_batches) {
     const auto per_gpu = [&](int count) {
-      return std::max(1.0, std::round(static_cast<double>(count) / scenario.gpus()));
+      return std::max(1.0, std::round(static_cast<double>(count) / scenario.ranks()));
     };
     changes["requests_per_gpu"] = per_gpu(scenario.whole_demand().requests());
     changes["tokens_per_gpu"] = std::max<double>(

@@ -2,6 +2,7 @@
 
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
+#include "sweep/resolve/launch.hpp"
 #include "sweep/resolve/limits.hpp"
 #include "sweep/run/corrections.hpp"
 #include "sweep/run/evidence.hpp"
@@ -118,7 +119,7 @@ void note_sampling(const Point& point, const Imbalance& imbalance, Notes& notes)
 
 void note_times(const Point& point, Notes& notes) {
   const Serving& serving = point.spec.serving;
-  const int gpus = point.spec.scenario.gpus();
+  const int gpus = point.spec.layout.gpus();
   const Calibration& calibration = serving.time.experts.calibration;
   if (serving.time.prices_backbone) {
     note_kernel_model(point.spec, notes);
@@ -129,7 +130,8 @@ void note_times(const Point& point, Notes& notes) {
   if (gpus > 1 && serving.step.exchange.mode == ExchangeMode::kAuto &&
       serving.step.exchange.is_hidden(point.spec.hardware.fabric, gpus, serving.time)) {
     notes.assume("hidden_exchange",
-                 "dispatch and combine are hidden inside the scale-up domain; exchange = serial prices them");
+                 "the all-to-all and other collectives are hidden inside the scale-up domain; exchange = serial "
+                 "prices them");
   }
   if (!is_known(point.cost.moe_ms)) {
     notes.warn(
@@ -230,6 +232,8 @@ void note_price(const Point& point, Notes& notes) {
   note_formats(point.spec.model, notes);
   note_context(point.spec.model, point.spec.serving.attended_context.value_or(0), notes);
   note_memory(point, notes);
+  note_links(point.spec, notes);
+  note_launch(launch_of(point), point, notes);
 }
 
 void note_assumptions(std::span<const Point> points, Notes& notes) {

@@ -24,12 +24,24 @@ void note_backbone(const Spec& spec, const Backbone& backbone, Notes& notes) {
 
 }  // namespace
 
+void note_links(const Spec& spec, Notes& notes) {
+  const Layout layout = spec.layout;
+  const Fabric& fabric = spec.hardware.fabric;
+  if (layout.gpus() > 1 && fabric.link_kind == LinkKind::kPcie)
+    beyond(notes, "no step was measured over PCIe, where single collectives are about 50% off");
+  const bool gathers = layout.ranks() > 1 && !sends_to_experts(layout, spec.serving.step.exchange.collective);
+  constexpr int kMostMeasuredGpus = 8;
+  if (const int gpus = gathers ? layout.gpus() : layout.attention_tp;
+      gpus > kMostMeasuredGpus || fabric.share_beyond(gpus) > 0)
+    beyond(notes, "no all-reduce or all-gather was measured beyond one node");
+  if (layout.attention_tp > 1 && layout.ranks() > 1) beyond(notes, "no measured run has both TP and DP attention");
+}
+
 void note_kernel_model(const Spec& spec, Notes& notes) {
-  if (!spec.hardware.is_measured)
-    beyond(
-        notes,
-        "the kernels were measured on NVIDIA GPUs (vendor), and steps on AMD's MI355X come out about a third too "
-        "short");
+  if (spec.hardware.borrows_kernels)
+    beyond(notes, "the kernels were measured on NVIDIA GPUs, and this is not one (vendor)");
+  if (spec.hardware.is_amd && !spec.hardware.borrows_kernels)
+    beyond(notes, "of AMD's kernels only collectives were measured; the others are NVIDIA's, with longer floors");
   if (spec.model.weight_format && spec.model.weight_format->name == kInt4.name)
     beyond(notes, "no measured kernel has int4 weights");
   if (spec.scenario.passes > 1) notes.assume("perfect_overlap", "the two half batches overlap perfectly");
@@ -38,10 +50,9 @@ void note_kernel_model(const Spec& spec, Notes& notes) {
     return notes.warn("no_step_time",
                       "there is no step time, because attention's depends on the context; give --context");
   }
-  notes.assume(
-      "kernel_model",
-      "attention is data-parallel, and kernels are as fast as the measured ones; about eight in ten measured steps "
-      "lie between step_ms_low and step_ms_high, fewer before Blackwell, and moecarlo calibrate fits your own");
+  notes.assume("kernel_model", "kernels are as fast as the measured ones; moecarlo calibrate fits your own");
+  if (!is_known(spec.serving.time.band(spec.layout).first))
+    notes.warn("no_range", "there is no range, because no run on such GPUs in such a layout was measured");
   note_backbone(spec, *spec.model.backbone, notes);
 }
 

@@ -10,6 +10,8 @@ namespace {
 void list_operating_point(const Spec& spec, Row& row) {
   const Cluster& cluster = spec.scenario.main().cluster;
   const OperatingPoint point = OperatingPoint::of(spec);
+  row["group_gpus"] = spec.layout.gpus();
+  row["ranks"] = spec.layout.ranks();
   row["slots"] = cluster.slots;
   row["slots_per_gpu"] = cluster.slots_per_gpu();
   row["tokens_per_slot"] = point.tokens_per_slot;

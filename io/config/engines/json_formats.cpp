@@ -52,32 +52,16 @@ Usage sglang_usage(const ModelPlacement& placement, const std::string& path) {
   const Cluster& cluster = placement.cluster;
   const int64_t nodes = divide_up(cluster.gpus, cluster.gpus_per_node);
   Usage usage;
-  usage.flags = fmt::format(
-      "--tp-size {0} --dp-size {0} --ep-size {0} --nnodes {1} --enable-dp-attention --moe-a2a-backend deepep "
-      "--ep-num-redundant-experts {2} --ep-dispatch-algorithm {3} --init-expert-location {4}",
-      cluster.gpus, nodes, cluster.slots - placement.experts,
-      placement.dispatch == "sglang_static" ? "static" : "dynamic", shell_word(path));
   usage.cautions = {
       "--tp-size overwrites --ep-size, so keep them equal. Another all-to-all backend will do, but one is needed.",
       "Leave --enable-eplb off, or SGLang will replace this placement."};
   if (nodes > 1) usage.cautions.emplace_back("Each node also needs its --node-rank, and --dist-init-addr.");
   require_json_name("SGLang", path, usage);
-  if (placement.model_names.empty())
-    usage.cautions.emplace_back("SGLang's Mixtral, Kimi K3 and gpt-oss ignore the file.");
-  for (const std::string_view model : {"Mixtral", "Kimi K3", "gpt-oss"}) {
-    if (placement.model_names.find(plain_name(model)) != std::string::npos)
-      usage.warnings.push_back(fmt::format("SGLang's {} ignores a placement file, and does not say so", model));
-  }
   if (!placement.dispatch.starts_with("sglang")) {
     usage.warnings.push_back(
         fmt::format("SGLang has no {} dispatch for a loaded placement, so it will not deliver these figures; leave "
                     "dispatch out",
                     placement.dispatch));
-  }
-  if (nodes > 1 && cluster.gpus % cluster.gpus_per_node != 0) {
-    usage.warnings.push_back(
-        fmt::format("SGLang's nodes are equal, and ep = {} is no multiple of gpus_per_node = {}", cluster.gpus,
-                    cluster.gpus_per_node));
   }
   return usage;
 }
@@ -147,13 +131,8 @@ std::string write_ascend(const ModelPlacement& placement) {
                      fmt::join(layers, ",\n"));
 }
 
-Usage ascend_usage(const ModelPlacement& placement, const std::string& path) {
-  Json config;
-  config["eplb_config"]["expert_map_path"] = path;
-  config["eplb_config"]["num_redundant_experts"] = placement.cluster.slots - placement.experts;
+Usage ascend_usage(const ModelPlacement& /*placement*/, const std::string& path) {
   Usage usage;
-  usage.flags = fmt::format("--data-parallel-size {} --enable-expert-parallel --additional-config {}",
-                            placement.cluster.gpus, shell_word(dump(config)));
   usage.cautions = {
       "Check the model's output: no step was found in vllm-ascend that moves the weights to match a static map.",
       "Its runner V2 refuses maps, and static maps are marked for removal.",

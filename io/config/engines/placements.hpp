@@ -4,10 +4,10 @@
 #include <map>
 
 #include "io/config/keys/layer_list.hpp"
+#include "io/config/limits.hpp"
 #include "io/formats/containers/array.hpp"
 #include "sim/dispatch/slot_layout.hpp"
 #include "sim/error.hpp"
-#include "io/config/limits.hpp"
 
 namespace moecarlo {
 
@@ -36,12 +36,10 @@ struct ModelPlacement {
   int experts = 0;
   std::vector<Placement> rows;  ///< by MoE layer, and then the drafter's if the engine balances them too
   std::string_view dispatch;    ///< the rule that it was planned for
-  std::string model_names;      ///< whatever names the model, plain; empty if nothing does
 };
 
-/// How to start an engine with a placement file.
+/// What to know when an engine is started with a placement file.
 struct Usage {
-  std::string flags;
   std::vector<std::string> cautions;  ///< that hold for every such file
   std::vector<std::string> warnings;  ///< about this one
 };

@@ -61,10 +61,6 @@ std::string write(const ModelPlacement& placement) {
 
 Usage usage(const ModelPlacement& placement, const std::string& path) {
   Usage usage;
-  usage.flags = fmt::format(
-      "--tp_size {0} --ep_size {0} --config options.yaml\nwith these lines in options.yaml:\nenable_attention_dp: "
-      "true\nmoe_config:\n  load_balancer: {1}",
-      placement.cluster.gpus, dump(Json(path)));
   const size_t drafter_rows = placement.rows.size() - placement.layers.moe.size();
   usage.cautions = {
       drafter_rows > 0

@@ -1,5 +1,6 @@
 #include "io/config/keys/choices.hpp"
 
+#include "io/config/engines/engines.hpp"
 #include "io/config/keys/table.hpp"
 
 namespace moecarlo::key_table {
@@ -7,7 +8,9 @@ namespace moecarlo::key_table {
 Names phases() { return names_of(kPhases); }
 Names routings() { return names_of(routing_models()); }
 Names placements() { return names_of(placement_policies()); }
-Names engines() { return names_of(kEngines); }
+Names engines() { return names_of(serving_engines()); }
+Names collectives() { return names_of(kCollectives); }
+Names link_kinds() { return names_of(kLinkKinds); }
 Names dispatches() { return names_of(dispatch_rules()); }
 Names records() { return names_of(kRecords); }
 Names formats() { return names_of(kWeightFormats); }

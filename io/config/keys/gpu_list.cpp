@@ -6,10 +6,9 @@
 
 namespace moecarlo {
 
-std::vector<double> parse_gpu_list(const Row& row, Field key, const GpuValues& values) {
+std::vector<double> parse_gpu_list(const Row& row, Field key, int gpus, const GpuValues& values) {
   const std::string& text = row.text(key);
   if (text.empty() || plain_name(text) == "none") return {};
-  const int gpus = row.whole("ep");
   std::vector<double> all(gpus, values.usual);
   std::vector<bool> named(gpus);
   for (const std::string_view item : split(text, ',')) {
@@ -23,7 +22,7 @@ std::vector<double> parse_gpu_list(const Row& row, Field key, const GpuValues& v
         last != std::floor(last))
       refuse("{}: {} is not GPU:VALUE or FIRST-LAST:VALUE, such as 0-3:1,7:2", key->name, quote(trim(item)));
     if (last >= gpus)
-      refuse("{}: there is no GPU {}; with ep = {} they run from 0 to {}", key->name, last, gpus, gpus - 1);
+      refuse("{}: there is no GPU {}; in this layout they run from 0 to {}", key->name, last, gpus - 1);
     if (!(value >= values.least && value <= values.most) || (values.whole && value != std::floor(value))) {
       refuse("{}: {} is not allowed in {}; it must be a {}number from {} to {}", key->name,
              quote(trim(sides.back())), quote(trim(item)), values.whole ? "whole " : "", values.least, values.most);

@@ -113,7 +113,7 @@ std::pair<double, double> range_of_constant(std::string_view name) {
   if (name.ends_with("_floor") || name.ends_with("_doubling") || is_one_of(name, {"glue_plain", "glue_sparse"}))
     return {0, kLongestFloorUs};
   const bool is_share = name.starts_with("gemm_") || name.ends_with("_mem") || name.ends_with("_compute") ||
-                        name.ends_with("_eff") || name.ends_with("_low");
+                        name.ends_with("_eff") || name == "shard_passes" || name.ends_with("_low");
   return {0, is_share ? 1 : kLargestFactor};
 }
 
@@ -163,10 +163,15 @@ std::string to_toml(const Sweep& sweep) {
 
 KeyFile parse_key_file(std::string_view text, const std::string& name, Trait allowed) {
   KeyFile file;
-  file.description = read_entries(text, name, field_names(fields_with(allowed)),
-                                  [&](const std::string& word, const toml::node& node) {
-                                    file.row[require_key(word)] = value_of(require_key(word), node);
-                                  });
+  auto names = field_names(fields_with(allowed));
+  if (allowed == Trait::kOfModel) names.emplace_back("model_type");
+  file.description = read_entries(text, name, names, [&](const std::string& word, const toml::node& node) {
+    if (word == "model_type") {
+      file.model_type = node.value_or("");
+    } else {
+      file.row[require_key(word)] = value_of(require_key(word), node);
+    }
+  });
   return file;
 }
 

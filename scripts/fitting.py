@@ -1,0 +1,47 @@
+"""What the scripts that fit and check the time model share."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+Constants = dict[str, float]
+
+
+class Program:
+    """Runs moecarlo, with a folder for the files that it is given."""
+
+    def __init__(self, program: str, scratch: Path) -> None:
+        self.program, self.scratch = program, scratch
+
+    def ask(self, *words: str) -> pd.DataFrame:
+        done = subprocess.run([self.program, *words, "--format", "json"], capture_output=True, text=True)
+        if done.returncode != 0:
+            raise SystemExit(done.stderr)
+        return pd.DataFrame(json.loads(done.stdout))
+
+    def price(self, command: str, cases: list[dict[str, Any]], *words: str) -> pd.DataFrame:
+        sweep = self.scratch / "sweep.toml"
+        sweep.write_text("".join("[[case]]\n" + toml(case) for case in cases))
+        return self.ask(command, str(sweep), *words)
+
+
+def toml(values: dict[str, Any]) -> str:
+    return "".join(f"{key} = {json.dumps(value)}\n" for key, value in values.items() if pd.isna(value) is not True)
+
+
+def rounded(constants: Constants) -> Constants:
+    """Two figures, which is all that the tables support; three for a value that starts with a 1."""
+    return {name: float(f"{value:.{3 if f'{value:e}'[0] == '1' else 2}g}") for name, value in constants.items()}
+
+
+def update_constants(path: Path, constants: Constants) -> None:
+    """Sets these constants in a file of configs/kernels/, and keeps its others."""
+    entries = tomllib.loads(path.read_text()) | constants
+    head = {name: entries.pop(name) for name in ("description", "source")}
+    path.write_text(toml(head) + "\n" + toml(entries))
