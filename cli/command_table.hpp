@@ -18,7 +18,8 @@ struct Command {
 };
 
 // clang-format off
-inline constexpr std::array<Command, 14> kCommands{{
+inline constexpr auto kCommands = std::to_array<Command>({
+  {"serve", serve_command, "Simulate one deployment request by request: latencies, and where GPU time goes", "SWEEP.toml", {0, 1}, "keys deploy-keys serve-keys output threads force shard"},
   {"deploy", deploy_command, "Find the best decode and prefill pools for a workload, and their cost", "SWEEP.toml", {0, 1}, "keys deploy-keys output threads force"},
   {"run", run_command, "Sample a sweep, store it and print the summary", "SWEEP.toml", {0, 1}, "keys output threads force shard dry-run"},
   {"analyze", analyze_command, "Print stored samples, priced again if time keys are given", "RESULT.h5", {1, 1}, "time-keys output threads force by"},
@@ -26,14 +27,14 @@ inline constexpr std::array<Command, 14> kCommands{{
   {"plan", plan_command, "Rank the points that fit in memory and meet a speed target", "SWEEP.toml_or_RESULT.h5", {0, 1}, "keys output threads force dry-run"},
   {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads dry-run"},
   {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force dry-run"},
-  {"inspect", inspect_command, "Say what is understood from a traffic, placement or model file", "FILE", {1, 1}, "keys"},
+  {"inspect", inspect_command, "Say what is understood from a dump, workload, placement or model file", "FILE", {1, 1}, "keys"},
   {"calibrate", calibrate_command, "Fit the time model to measured steps, or layer times", "TIMES", {1, 1}, "keys threads"},
   {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
   {"merge", merge_command, "Join shards into one result file", "SHARD.h5", {1, kMaxPoints}, "output threads force"},
   {"report", report_command, "Write one interactive HTML page that works offline", "RESULT.h5", {1, 1}, "output force target"},
   {"presets", presets_command, "List the presets, or print one", "NAME", {0, 1}, ""},
   {"keys", keys_command, "List every key and result", "", {0, 0}, ""},
-}};
+});
 // clang-format on
 
 struct Option {

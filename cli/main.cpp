@@ -132,7 +132,8 @@ int carry_out(const Command& command, Arguments arguments) {
   arguments.watch.on_start = [&] {
     print_notes(notes.take());
     if (arguments.show_progress && !bar) bar.emplace(progress);
-    if (command.run == run_command && !(arguments.output.empty() && arguments.files.empty()))
+    if ((command.run == run_command && !(arguments.output.empty() && arguments.files.empty())) ||
+        (command.run == serve_command && !arguments.output.empty()))
       announce_resume_on_signals();
   };
   arguments.watch.on_long_run = [&](double seconds) {

@@ -49,7 +49,7 @@ class Fitter(Program):
     def table(self, name: str, gpus: list[str]) -> pd.DataFrame:
         """A table's rows for these GPUs, with each GPU's rates beside them."""
         rows = pd.read_csv(self.tables / f"kernel_{name}.tsv", sep="\t")
-        point = {"model": "deepseek-v3", "time_model": "kernels", "ep": 1, "tokens_per_gpu": 1}
+        point = {"model": "deepseek-v3", "time_model": "kernels", "kernels": "hopper", "ep": 1, "tokens_per_gpu": 1}
         rates = self.price("roofline", [point | {"hardware": gpu} for gpu in gpus]).set_index("hardware")
         rates["nvfp4_tflops"] = np.fmin(rates["fp4_tflops"].astype(float), 2 * rates["fp8_tflops"])
         rates["bandwidth"] = rates["hbm_tb_per_s"] * TERA

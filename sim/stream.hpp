@@ -17,7 +17,18 @@ constexpr uint64_t mix(uint64_t x) {
   return x ^ (x >> 31U);
 }
 
-enum class Purpose : uint8_t { kPopularity = 1, kRouting, kDispatch, kDrift, kReplay, kPlanning, kSearch, kDeal };
+enum class Purpose : uint8_t {
+  kPopularity = 1,
+  kRouting,
+  kDispatch,
+  kDrift,
+  kReplay,
+  kPlanning,
+  kSearch,
+  kDeal,
+  kRequests,
+  kServing
+};
 
 /// Names a random stream. Keys come from hashing, so neighbouring seeds, layers and steps share nothing.
 struct StreamKey {

@@ -149,6 +149,7 @@ void BackboneModel::tabulate(int most_tokens) {
 
 BackboneTimes BackboneModel::slowest(std::span<const RankLoad> ranks, const GpuSpeeds& speeds) const noexcept {
   BackboneTimes slowest{0, 0, 0};
+  double all_ms = 0;
   for (size_t number = 0; number < ranks.size(); ++number) {
     const RankLoad& rank = ranks[number];
     BackboneTimes own{keys_ms(rank), 0, 0};
@@ -162,9 +163,11 @@ BackboneTimes BackboneModel::slowest(std::span<const RankLoad> ranks, const GpuS
       const auto [attention, dense, head] = is_listed ? kernels.table[row] : kernels.ms(seen.tokens);
       own = {own.attention_ms + attention, own.dense_ms + dense, own.head_ms + head};
     }
+    all_ms += own.total_ms();
     if (const double speed = speeds.of(number); own.total_ms() > speed * slowest.total_ms())
       slowest = {own.attention_ms / speed, own.dense_ms / speed, own.head_ms / speed};
   }
+  slowest.mean_rank_ms = all_ms / static_cast<double>(ranks.size());
   return slowest;
 }
 

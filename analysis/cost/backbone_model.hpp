@@ -12,6 +12,7 @@ struct BackboneTimes {
   double attention_ms = kUnknown;
   double dense_ms = kUnknown;  ///< shared experts, dense layers, routers and norms
   double head_ms = kUnknown;
+  double mean_rank_ms = kUnknown;  ///< where those three are the slowest rank's
 
   [[nodiscard]] double total_ms() const { return attention_ms + dense_ms + head_ms; }
 };

@@ -58,6 +58,18 @@ struct KernelConstants {
   double floor_sglang = kUnknown;
   double work_nvfp4 = kUnknown;
   double work_other = kUnknown;
+  double floor_vllm = kUnknown;
+  // Of a server. `launch` is the host's time for a layer of a step with no CUDA graph, and overheads are
+  // milliseconds.
+  double launch_sglang = kUnknown;
+  double launch_vllm = kUnknown;
+  double launch_trtllm = kUnknown;
+  double overhead_one_pool = kUnknown;
+  double overhead_two_pools = kUnknown;
+  double prompt_work_nvfp4 = kUnknown;
+  double prompt_work_other = kUnknown;
+  double band_ttft_low = kUnknown;
+  double band_ttft_high = kUnknown;
 };
 
 inline constexpr auto kKernelConstants = std::to_array<Named<double KernelConstants::*>>({
@@ -105,6 +117,16 @@ inline constexpr auto kKernelConstants = std::to_array<Named<double KernelConsta
     {"floor_scale", &KernelConstants::floor_scale},
     {"shard_passes", &KernelConstants::shard_passes},
     {"shard_width", &KernelConstants::shard_width},
+    {"launch_sglang", &KernelConstants::launch_sglang},
+    {"launch_vllm", &KernelConstants::launch_vllm},
+    {"launch_trtllm", &KernelConstants::launch_trtllm},
+    {"overhead_one_pool", &KernelConstants::overhead_one_pool},
+    {"overhead_two_pools", &KernelConstants::overhead_two_pools},
+    {"prompt_work_nvfp4", &KernelConstants::prompt_work_nvfp4},
+    {"prompt_work_other", &KernelConstants::prompt_work_other},
+    {"floor_vllm", &KernelConstants::floor_vllm},
+    {"band_ttft_low", &KernelConstants::band_ttft_low},
+    {"band_ttft_high", &KernelConstants::band_ttft_high},
 });
 
 /// How an engine's whole step differs from the sum of kernels that were timed alone.

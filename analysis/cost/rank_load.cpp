@@ -2,9 +2,10 @@
 
 namespace moecarlo {
 
-void RankLoad::add(const Shapes& shapes, double cached, double fresh, double count) {
-  const bool decoding = fresh <= shapes.speculation.verified_tokens;
-  // Every view is of a request's last tokens. Those that see none of this request have no value.
+namespace {
+
+/// Every view is of a request's last tokens. Those that see none of this request have no value.
+ByView<std::optional<double>> tokens_by_view(const Shapes& shapes, double fresh, bool decoding) {
   ByView<std::optional<double>> tokens;
   tokens[View::kFresh] = fresh;
   tokens[View::kSampled] = decoding ? fresh : 1;
@@ -14,10 +15,31 @@ void RankLoad::add(const Shapes& shapes, double cached, double fresh, double cou
     tokens[View::kLast] = 1;
     tokens[View::kDrafted] = shapes.drafts_in_passes() ? 1 : fresh - 1;
   }
+  return tokens;
+}
+
+void count_in(ByView<TokenCount>& seen, const ByView<std::optional<double>>& tokens, double count) {
   for (const View view : Calls::kViews) {
     if (const auto& own = tokens[view])
       seen[view] = {seen[view].requests + count, seen[view].tokens + count * *own};
   }
+}
+
+}  // namespace
+
+void RankLoad::pad(const Shapes& shapes, double count) {
+  count_in(seen, tokens_by_view(shapes, shapes.speculation.verified_tokens, true), count);
+}
+
+void RankLoad::clear() {
+  seen = {};
+  std::ranges::fill(attention, AttentionWork{});
+}
+
+void RankLoad::add(const Shapes& shapes, double cached, double fresh, double count) {
+  const bool decoding = fresh <= shapes.speculation.verified_tokens;
+  const auto tokens = tokens_by_view(shapes, fresh, decoding);
+  count_in(seen, tokens, count);
   if (!shapes.backbone) return;
   for (size_t i = 0; i < attention.size(); ++i) {
     const AttentionCalls& layers = shapes.attention[i];

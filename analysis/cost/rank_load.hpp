@@ -20,6 +20,9 @@ struct RankLoad {
   /// Adds `count` requests, each with so many tokens in the cache and so many to work on. As in the engines, a
   /// request goes to the decode kernel if it brings no more tokens than speculation verifies.
   void add(const Shapes& shapes, double cached, double fresh, double count = 1);
+  /// Adds requests that only fill a batch of decode up to the size of a CUDA graph. They have no keys to read.
+  void pad(const Shapes& shapes, double count);
+  void clear();
 
   /// What a layer sees of a view in one of the step's `passes`. Under two-batch overlap that is the larger half.
   /// The head runs once, on all.

@@ -12,6 +12,20 @@ void repeat(StagePrice& price, double count) {
   price.exchange.ms_per_visit *= count;
 }
 
+/// Adds layers whose mean GPU has so many visits.
+void add_sampled(const LayerWork& work, double visits, const StagePrice& price, double layers, StepParts& parts) {
+  const double slowest_ms = price.experts.latency + price.experts.row * work.slowest;
+  const double mean_ms = price.experts.latency + price.experts.row * work.mean;
+  const double exchange_ms = price.exchange.ms(visits * work.busiest_over_mean, visits, slowest_ms);
+  const double if_experts_even_ms = price.exchange.ms(visits, visits, mean_ms);
+  const double deviation_ms = price.experts.row * work.deviation;
+  parts.expert_ms += layers * slowest_ms;
+  parts.exchange_ms += layers * exchange_ms;
+  parts.expert_wait_ms += layers * (slowest_ms - mean_ms + exchange_ms - if_experts_even_ms);
+  parts.sender_wait_ms += layers * (if_experts_even_ms - price.exchange.even_ms(visits, mean_ms));
+  parts.expert_variance += layers * deviation_ms * deviation_ms;
+}
+
 }  // namespace
 
 StepModel::StepModel(Shapes shapes, const Hardware& hardware, const TimeModel& time, StepOptions options)
@@ -113,7 +127,7 @@ StagePrice StepModel::stage_price(size_t stage, const GroupLoad& group,
   return price;
 }
 
-StepParts StepModel::price(std::span<const RankLoad> ranks) const noexcept {
+StepParts StepModel::price(std::span<const RankLoad> ranks, std::span<const ExpertCurve> curves) const noexcept {
   StepParts parts{backbone_times(ranks)};
   const GroupLoad group = group_load(ranks);
   parts.exchange_ms = group.collectives_ms;
@@ -125,6 +139,12 @@ StepParts StepModel::price(std::span<const RankLoad> ranks) const noexcept {
     for (const View view : kLayerViews) {
       const double layers = stage.calls[view];
       if (layers == 0) continue;
+      if (const double tokens = group.mean_tokens[view]; !curves.empty()) {
+        if (tokens > 0)
+          add_sampled(curves[index].at(tokens * shapes_.layout.ep), tokens * stage.gate.visits_per_token(), price,
+                      layers, parts);
+        continue;
+      }
       const GpuLoad load = mean_load(stage, group.mean_tokens[view]);
       const auto visits = static_cast<double>(load.visits);
       const double layer_ms = price.experts.of(load, slowest_speed_);

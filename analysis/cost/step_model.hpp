@@ -2,6 +2,7 @@
 
 #include "analysis/cost/backbone_model.hpp"
 #include "analysis/cost/exchange.hpp"
+#include "analysis/cost/expert_curve.hpp"
 
 namespace moecarlo {
 
@@ -22,12 +23,19 @@ struct StagePrice {
   ExchangePrice exchange;
 };
 
-/// A step in which every slot has the mean load.
+/// The times of a step, on average.
 struct StepParts {
   BackboneTimes backbone;  ///< unknown unless the time model prices it
   double expert_ms = 0;
   double exchange_ms = 0;
   double compute_bound_ms = 0;  ///< the part of expert_ms in which arithmetic takes longer than memory
+  // Of expert_ms and exchange_ms: what the mean GPU spends waiting for the busiest experts, and for the fullest
+  // rank.
+  double expert_wait_ms = 0;
+  double sender_wait_ms = 0;
+  double expert_variance = 0;  ///< of expert_ms, from step to step
+
+  [[nodiscard]] double total_ms() const { return backbone.total_ms() + expert_ms + exchange_ms; }
 };
 
 /// The time of a step for any mix of requests. It is built once for a deployment.
@@ -39,8 +47,12 @@ class StepModel {
 
   [[nodiscard]] const Shapes& shapes() const { return shapes_; }
 
-  /// It allocates nothing.
-  [[nodiscard]] StepParts price(std::span<const RankLoad> ranks) const noexcept;
+  /// With a curve for each stage the experts' time is what was sampled, and otherwise that of the mean load. It
+  /// allocates nothing.
+  [[nodiscard]] StepParts price(std::span<const RankLoad> ranks,
+                                std::span<const ExpertCurve> curves = {}) const noexcept;
+  /// The part of that which lies outside routed experts.
+  [[nodiscard]] BackboneTimes backbone_times(std::span<const RankLoad> ranks) const noexcept;
   /// By stage: the prices under which sampled visits take the place of the mean load.
   [[nodiscard]] std::vector<StagePrice> stage_prices(std::span<const RankLoad> ranks) const;
 
@@ -54,7 +66,6 @@ class StepModel {
 
   [[nodiscard]] GroupLoad group_load(std::span<const RankLoad> ranks) const noexcept;
   [[nodiscard]] double collectives_ms(std::span<const RankLoad> ranks) const noexcept;
-  [[nodiscard]] BackboneTimes backbone_times(std::span<const RankLoad> ranks) const noexcept;
   [[nodiscard]] GpuLoad mean_load(const ExpertShapes& stage, double tokens) const noexcept;
   [[nodiscard]] StagePrice stage_price(size_t stage, const GroupLoad& group,
                                        const BackboneTimes& backbone) const noexcept;

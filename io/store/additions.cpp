@@ -5,6 +5,7 @@
 #include "io/formats/text/words.hpp"
 #include "io/store/arrays.hpp"
 #include "io/store/point.hpp"
+#include "io/store/served.hpp"
 
 namespace moecarlo {
 namespace {
@@ -83,7 +84,7 @@ class AdditionSearch {
           std::cmp_greater_equal(label->second, count))
         return false;
       const Row keys = point_from_text(h5::read_checked_text(member, "provenance")).first.row;
-      std::vector<std::string> attributes{"provenance", "provenance_crc32"};
+      std::vector<std::string> attributes{"provenance", "provenance_crc32", "results", "results_crc32"};
       for (const Field key : all_keys()) {
         if (keys.has(key)) attributes.emplace_back(key->name);
         if (keys.has(key) && names_file(key->type)) attributes.push_back(fmt::format("{}_digest", key->name));
@@ -98,7 +99,8 @@ class AdditionSearch {
     expect_attributes(group, path, attributes);
     search_members(group, path, [&](hid_t member, const std::string& name, const std::string& inner) {
       if (name == "drafter" && has_drafter) return search_stage(member, inner, {}, false);
-      return (is_one_of(name, names_of(array_infos())) || is_one_of(name, names_of(kAxes))) &&
+      return (is_one_of(name, names_of(array_infos())) || is_one_of(name, names_of(kAxes)) ||
+              is_one_of(name, names_of(kServedArrays))) &&
              search_dataset(member, inner);
     });
     return true;

@@ -57,14 +57,18 @@ struct ArrayInfo {
 std::span<const ArrayInfo> array_infos();
 
 /// The axes, each with the long name of its scale.
-inline constexpr std::array<Named<std::string_view>, 8> kAxes{{{"point", "number of the point's group"},
-                                                               {"answer", "answer, from the best"},
-                                                               {"step", "step, counted from the first scored one"},
-                                                               {"layer", "the model's own layer number"},
-                                                               {"gpu", "GPU in the group"},
-                                                               {"slot", "slot in the group"},
-                                                               {"expert", "expert"},
-                                                               {"plan", "plan"}}};
+inline constexpr std::array<Named<std::string_view>, 11> kAxes{
+    {{"point", "number of the point's group"},
+     {"answer", "answer, from the best"},
+     {"step", "step, counted from the first scored one"},
+     {"layer", "the model's own layer number"},
+     {"gpu", "GPU in the group"},
+     {"slot", "slot in the group"},
+     {"expert", "expert"},
+     {"plan", "plan"},
+     {"request", "request, in order of arrival"},
+     {"moment", "moment of the run"},
+     {"rank", "attention rank: the first ones of the pool that decodes, then those of a prefill pool"}}};
 
 /// One stage's instance of an array. Prices come once for each `price_id`.
 struct StoredArray {

@@ -3,6 +3,7 @@
 #include "io/formats/text/json.hpp"
 #include "io/formats/text/words.hpp"
 #include "io/store/arrays.hpp"
+#include "io/store/served.hpp"
 
 namespace moecarlo {
 namespace {
@@ -27,10 +28,12 @@ Json labels() {
   Json all;
   for (const auto& [name, long_name] : kAxes)
     all[std::string(name)] = {{"axes", Json::array({name})}, {"units", "1"}, {"long_name", long_name}};
-  for (const ArrayInfo& info : array_infos()) {
+  const auto add = [&](const auto& info) {
     const std::vector axes(info.axes.begin(), std::ranges::find(info.axes, ""));
     all[std::string(info.name)] = {{"axes", axes}, {"units", info.units}, {"long_name", info.long_name}};
-  }
+  };
+  std::ranges::for_each(array_infos(), add);
+  std::ranges::for_each(kServedArrays, add);
   return all;
 }
 

@@ -53,34 +53,6 @@ std::map<std::string, KeyFile> key_files_from_json(const Json& object) {
   return files;
 }
 
-std::string answers_to_text(std::span<const PointRow> answers) {
-  Json rows = Json::array();
-  for (const PointRow& answer : answers) {
-    Json& object = rows.emplace_back(Json::object());
-    for (size_t index = 0; index < kFields.size(); ++index) {
-      const Field field = Field::at(index);
-      if (!answer.row.has(field)) continue;
-      object[std::string(field->name)] =
-          field->is_text() ? Json(valid_utf8(answer.row.text(field))) : Json(answer.row[field]);
-    }
-  }
-  return answers.empty() ? "" : dump(rows);
-}
-
-std::vector<PointRow> answers_from_text(const std::string& text) {
-  std::vector<PointRow> answers;
-  for (const Json& object : text.empty() ? Json::array() : Json::parse(text)) {
-    Row& row = answers.emplace_back().row;
-    for (size_t index = 0; index < kFields.size(); ++index) {
-      const Field field = Field::at(index);
-      const auto value = object.find(field->name);
-      if (value == object.end() || value->is_null()) continue;
-      row[field] = field->is_text() ? intern(value->get<std::string>()) : value->get<double>();
-    }
-  }
-  return answers;
-}
-
 template <class Read>
 auto reading(std::string_view text, const Read& read) {
   try {
@@ -95,10 +67,39 @@ auto reading(std::string_view text, const Read& read) {
 std::vector<Field> key_columns(std::span<const PointRow> points) {
   std::vector<Field> keys = all_keys();
   std::erase_if(keys, [&](Field key) {
-    if (key->prefix.empty() || without_prefix(key)->has(Trait::kSearched)) return false;
+    if (key->prefix.empty() ? !key->has(Trait::kOfServing) : without_prefix(key)->has(Trait::kSearched))
+      return false;
     return std::ranges::none_of(points, [&](const PointRow& point) { return point.row.has(key); });
   });
   return keys;
+}
+
+std::string rows_to_text(std::span<const PointRow> points) {
+  Json rows = Json::array();
+  for (const PointRow& point : points) {
+    Json& object = rows.emplace_back(Json::object());
+    for (size_t index = 0; index < kFields.size(); ++index) {
+      const Field field = Field::at(index);
+      if (!point.row.has(field)) continue;
+      object[std::string(field->name)] =
+          field->is_text() ? Json(valid_utf8(point.row.text(field))) : Json(point.row[field]);
+    }
+  }
+  return points.empty() ? "" : dump(rows);
+}
+
+std::vector<PointRow> rows_from_text(const std::string& text) {
+  std::vector<PointRow> points;
+  for (const Json& object : text.empty() ? Json::array() : Json::parse(text)) {
+    Row& row = points.emplace_back().row;
+    for (size_t index = 0; index < kFields.size(); ++index) {
+      const Field field = Field::at(index);
+      const auto value = object.find(field->name);
+      if (value == object.end() || value->is_null()) continue;
+      row[field] = field->is_text() ? intern(value->get<std::string>()) : value->get<double>();
+    }
+  }
+  return points;
 }
 
 std::string provenance_to_text(const Provenance& provenance) {
@@ -116,7 +117,8 @@ std::string provenance_to_text(const Provenance& provenance) {
                {"shard", provenance.shard},
                {"shards", provenance.shards},
                {"sampled", provenance.sampled},
-               {"deployments", answers_to_text(provenance.answers)},
+               {"simulated_by", provenance.simulated_by},
+               {"deployments", rows_to_text(provenance.answers)},
                {"models", key_files_to_json(documents.models)},
                {"hardware", key_files_to_json(documents.hardware)},
                {"baselines", baselines},
@@ -134,7 +136,8 @@ Provenance provenance_from_text(std::string_view text) {
     provenance.shards = whole_number(json.at("shards"), "shards", 1, kMaxPoints);
     provenance.shard = whole_number(json.at("shard"), "shard", 0, provenance.shards - 1);
     provenance.sampled = json.value("sampled", true);
-    provenance.answers = answers_from_text(json.value("deployments", ""));
+    provenance.simulated_by = json.value("simulated_by", "");
+    provenance.answers = rows_from_text(json.value("deployments", ""));
     Documents& documents = provenance.documents;
     documents.models = key_files_from_json(json.at("models"));
     documents.hardware = key_files_from_json(json.at("hardware"));

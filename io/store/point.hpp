@@ -21,7 +21,8 @@ struct PointRow {
   [[nodiscard]] bool was_given(Field key) const { return given[key.index]; }
 };
 
-/// The keys that a table of these points has. Most prefixed ones are there only where some point has them.
+/// The keys that a table of these points has. Those of serve, and most prefixed ones, are there only where some
+/// point has them.
 std::vector<Field> key_columns(std::span<const PointRow> points);
 
 /// What the input files said, by the name that the keys use. A result file keeps them, so that it can be priced
@@ -45,14 +46,20 @@ struct Provenance {
   Documents documents;
   bool sampled = true;                 ///< or else it holds only the summary of closed forms
   std::vector<PointRow> answers = {};  ///< the rows that deploy answered with
+  std::string simulated_by = {};       ///< serve or size, if it holds requests
 
-  [[nodiscard]] const std::vector<Field>& results() const {
+  [[nodiscard]] std::vector<Field> results() const {
+    if (!simulated_by.empty()) return served_results(simulated_by == "size");
     return sampled ? sampled_results() : roofline_results();
   }
 };
 
 std::string provenance_to_text(const Provenance& provenance);
 Provenance provenance_from_text(std::string_view text);
+
+/// Rows with their keys and results, exactly.
+std::string rows_to_text(std::span<const PointRow> rows);
+std::vector<PointRow> rows_from_text(const std::string& text);
 
 /// A point's keys and identity, with the identity of the prices stored beside its samples.
 std::string point_to_text(const PointRow& point, const std::string& price_id);

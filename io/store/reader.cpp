@@ -153,6 +153,7 @@ ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_
     }
     if (*version < 1 || h5::check(H5Aexists(file, "provenance")) == 0) foreign();
     provenance_ = provenance_from_text(h5::read_checked_text(file, "provenance"));
+    if (!provenance_.simulated_by.empty()) read_served_points();
     if (!provenance_.sampled) return;
     read_points("", &points_);
     if (h5::exists(file, "baseline")) read_points("baseline", nullptr);
@@ -166,6 +167,9 @@ ResultReader::ResultReader(const fs::path& path) : path_(path), file_(std::make_
 ResultReader::~ResultReader() = default;
 
 std::vector<PointRow> ResultReader::take_points() {
+  if (!provenance_.simulated_by.empty())
+    refuse("{} is from {}, and holds requests, not samples of experts", quote(path_.string()),
+           printable(provenance_.simulated_by));
   if (!provenance_.sampled)
     refuse("{} is from roofline, and holds no samples, which run makes", quote(path_.string()));
   return std::move(points_);
@@ -181,6 +185,41 @@ void ResultReader::read_points(const std::string& folder, std::vector<PointRow>*
     groups_[point.samples_id].push_back({path, std::move(price_id), point.sampler_version});
     if (points != nullptr) points->push_back(std::move(point));
   }
+}
+
+void ResultReader::read_served_points() {
+  for (size_t number = 0; h5::exists(h5::open(file_->handle, "points"), std::to_string(number)); ++number) {
+    const h5::Handle group = h5::open(file_->handle, fmt::format("points/{}", number));
+    points_.push_back(
+        located(path_.string(), [&] { return point_from_text(h5::read_checked_text(group, "provenance")); }).first);
+    points_.back().row = rows_from_text(h5::read_checked_text(group, "results")).at(0).row;
+  }
+}
+
+ServedSource ResultReader::served(size_t number) const {
+  const auto reading = [this, number](std::string_view name, const auto& read) {
+    const auto lock = h5::lock();
+    try {
+      return read(h5::open(file_->handle, fmt::format("points/{}/{}", number, name)));
+    } catch (const h5::Error& error) {
+      refuse_damaged(error.what());
+    }
+  };
+  const auto count = [](hid_t dataset) {
+    return static_cast<size_t>(h5::check(H5Sget_simple_extent_npoints(h5::Handle(H5Dget_space(dataset)))));
+  };
+  ServedSource source{reading("request", count), reading("moment", count), reading("rank", count), {}};
+  source.array = [=, this, sizes = source](std::string_view name) {
+    const auto& axes = find_named(kServedArrays, name).axes;
+    return reading(name, [&](hid_t dataset) {
+      if (count(dataset) != sizes.size_of(axes[0]) * (axes[1].empty() ? 1 : sizes.size_of(axes[1])))
+        refuse_damaged(fmt::format("{} has the wrong shape", name));
+      std::vector<double> values(count(dataset));
+      h5::check(H5Dread(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, values.data()));
+      return values;
+    });
+  };
+  return source;
 }
 
 std::unique_ptr<SampleSource> ResultReader::open(const std::string& samples_id) const {

@@ -5,6 +5,7 @@
 
 #include "io/store/arrays.hpp"
 #include "io/store/point.hpp"
+#include "io/store/served.hpp"
 
 namespace moecarlo {
 
@@ -24,6 +25,9 @@ class ResultReader {
   [[nodiscard]] bool empty() const { return provenance_.sampled && groups_.empty(); }
   /// The points' keys, without results. They can be taken once. A file without samples is refused.
   std::vector<PointRow> take_points();
+  /// Of a file from serve or size: its points with their results, and each one's arrays. Those must not outlive it.
+  [[nodiscard]] std::span<const PointRow> served_points() const { return points_; }
+  [[nodiscard]] ServedSource served(size_t number) const;
   [[nodiscard]] bool holds(const std::string& samples_id) const { return groups_.contains(samples_id); }
   /// Makes a set of samples answer to another id too.
   void add_id(const std::string& samples_id, const std::string& other) {
@@ -45,6 +49,7 @@ class ResultReader {
     int sampler_version = 0;
   };
   class Source;
+  void read_served_points();
   void read_points(const std::string& folder, std::vector<PointRow>* points);
 
   std::filesystem::path path_;

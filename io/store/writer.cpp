@@ -16,6 +16,7 @@ namespace moecarlo {
 namespace {
 
 constexpr hsize_t kColumnChunk = 4096;
+constexpr hsize_t kRequestChunk = 16384;
 
 void label(hid_t dataset, std::string_view units, std::string_view long_name) {
   h5::write_text(dataset, "units", std::string(units));
@@ -215,6 +216,38 @@ void ResultWriter::add(const SampleSource& source, const SampleShape& shape, std
   state_->scales.finish(file);
 }
 
+void ResultWriter::add(const ServedSource& source, const PointRow& point, size_t number) {
+  const auto lock = h5::lock();
+  const std::string path = fmt::format("/points/{}", number);
+  const h5::Handle group = h5::create_group(state_->file, path, true);
+  write_keys(group, point.row, state_->provenance.documents);
+  h5::write_checked_text(group, "provenance", point_to_text(point, ""));
+  h5::write_checked_text(group, "results", rows_to_text({&point, 1}));
+  for (const char* axis : {"request", "moment", "rank"}) write_scale(group, axis, source.size_of(axis), identity);
+  for (const ServedArray& array : kServedArrays) {
+    std::vector<hsize_t> shape;
+    std::vector<std::string> scales;
+    for (const std::string_view axis : std::span(array.axes.begin(), std::ranges::find(array.axes, ""))) {
+      shape.push_back(source.size_of(axis));
+      scales.push_back(fmt::format("{}/{}", path, axis));
+    }
+    h5::Handle dataset =
+        h5::create_dataset(group, std::string(array.name), array.is_integer ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE,
+                           shape, h5::Filters::kChecksum, std::min(shape[0], kRequestChunk));
+    h5::check(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, source.array(array.name).data()));
+    label(dataset, array.units, array.long_name);
+    state_->scales.attach(state_->file, dataset, scales);
+    dataset.close();
+  }
+  state_->scales.finish(state_->file);
+}
+
+void ResultWriter::close() {
+  const auto lock = h5::lock();
+  h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
+  state_->file.close();
+}
+
 void ResultWriter::finish(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
                           std::span<const Note> notes) {
   const auto lock = h5::lock();
@@ -232,8 +265,7 @@ void ResultWriter::finish(std::span<const PointRow> points, std::span<const Poin
   std::ranges::transform(notes, lines.begin(), &Note::code);
   h5::write_text(state_->file, "note_codes", fmt::format("{}", fmt::join(lines, "\n")));
   h5::write_checked_text(state_->file, "catalog", catalog_text(points, baseline_points, provenance, notes));
-  h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
-  state_->file.close();
+  close();
 }
 
 }  // namespace moecarlo

@@ -4,6 +4,7 @@
 
 #include "io/store/arrays.hpp"
 #include "io/store/point.hpp"
+#include "io/store/served.hpp"
 
 namespace moecarlo {
 
@@ -25,6 +26,10 @@ class ResultWriter {
 
   /// Copies one set of samples, once, for all the points that share it.
   void add(const SampleSource& source, const SampleShape& shape, std::span<const PointEntry> points);
+  /// Adds a point of serve, with its results.
+  void add(const ServedSource& source, const PointRow& point, size_t number);
+  /// For a part, which needs no summary.
+  void close();
   /// Writes the summaries and closes the file.
   void finish(std::span<const PointRow> points, std::span<const PointRow> baseline_points,
               std::span<const Note> notes);

@@ -1,7 +1,9 @@
+#include "analysis/serving/service.hpp"
 #include "analysis/statistics/traffic.hpp"
 #include "io/formats/text/words.hpp"
 #include "io/traffic/file_kind.hpp"
 #include "sweep/commands/commands.hpp"
+#include "sweep/resolve/load_keys.hpp"
 #include "sweep/resolve/one_file.hpp"
 
 namespace moecarlo {
@@ -97,18 +99,48 @@ Facts traffic_facts(const TrafficAlone& alone, Notes& notes) {
   return facts;
 }
 
+Facts workload_facts(const WorkloadFile& file, double ms_per_unit, Notes& notes) {
+  const auto& requests = file.workload.requests;
+  Facts facts(1, "workload");
+  facts.add_text("read", file.format);
+  facts.add("requests", Type::kInteger, static_cast<double>(requests.size()));
+  facts.add("failed_requests", Type::kInteger, static_cast<double>(file.failed));
+  if (file.has_times && !is_known(ms_per_unit))
+    notes.warn("no_time_unit", "the file does not show the unit of its times; give --workload-time-unit");
+  facts.add("duration_s", Type::kReal,
+            file.has_times ? requests.back().arrival_ms * ms_per_unit / kMsPerSecond : kUnknown);
+  facts.add("request_rate", Type::kReal, file.workload.rate() / ms_per_unit);
+  for (const auto& [name, tokens] :
+       {std::pair("input", &UserRequest::input_tokens), {"output", &UserRequest::output_tokens}}) {
+    std::vector<double> lengths(requests.size());
+    std::ranges::transform(requests, lengths.begin(), tokens);
+    facts.add(fmt::format("{}_tokens_mean", name), Type::kReal, file.workload.mean_of(tokens));
+    for (const int percent : {50, 99})
+      facts.add(fmt::format("{}_tokens_p{}", name, percent), Type::kReal, percentile_of(lengths, percent));
+    facts.add(fmt::format("{}_tokens_max", name), Type::kInteger, std::ranges::max(lengths));
+  }
+  facts.add("block_tokens", Type::kInteger, file.block_tokens > 0 ? file.block_tokens : kUnknown);
+  return facts;
+}
+
+Facts facts_of(const std::string& path, const Row& keys, Inputs& inputs) {
+  if (is_workload(path)) {
+    const auto file = inputs.workload(path);
+    return workload_facts(*file, ms_per_unit(*file, keys), inputs.notes());
+  }
+  const FileKind kind = kind_of_file(path);
+  if (kind == FileKind::kModel) return model_facts(read_model_alone(path, keys, inputs));
+  if (kind == FileKind::kPlacement) return placement_facts(read_placement_alone(path, keys, inputs));
+  return traffic_facts(read_traffic_alone(path, keys, inputs), inputs.notes());
+}
+
 }  // namespace
 
 Answer inspect_command(const Request& request, Inputs& inputs) {
   if (request.keys.count() > 1) refuse("inspect reads the file one way, so no key may be a list");
   Row keys;
   request.keys.for_each([&](const Row& only) { keys = only; });
-  const std::string path = request.file();
-  const FileKind kind = kind_of_file(path);
-  const Facts facts = kind == FileKind::kModel ? model_facts(read_model_alone(path, keys, inputs))
-                      : kind == FileKind::kPlacement
-                          ? placement_facts(read_placement_alone(path, keys, inputs))
-                          : traffic_facts(read_traffic_alone(path, keys, inputs), inputs.notes());
+  const Facts facts = facts_of(request.file(), keys, inputs);
   Answer answer(facts.table, inputs);
   answer.display = {facts.lines};
   if (!facts.table.shown().empty()) answer.display.insert(answer.display.end(), {"\n", facts.table});

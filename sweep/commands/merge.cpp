@@ -3,9 +3,11 @@
 #include "io/formats/text/words.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
+#include "sweep/commands/served_tables.hpp"
 #include "sweep/resolve/baselines.hpp"
 #include "sweep/resolve/resolve.hpp"
 #include "sweep/run/assumptions.hpp"
+#include "sweep/run/served_store.hpp"
 #include "sweep/run/shards.hpp"
 
 namespace moecarlo {
@@ -21,12 +23,21 @@ Answer merge_command(const Request& request, Inputs& inputs) {
   std::vector<std::unique_ptr<ResultReader>> shards;
   shards.reserve(request.files.size());
   for (const std::string& file : request.files) shards.push_back(std::make_unique<ResultReader>(file));
-  SweepPoints sweep = with_measurements(restore(join_shards(shards, inputs), {}, inputs), inputs);
+  std::vector<PointRow> points = join_shards(shards, inputs);
 
   Execution how = request.storing();
   how.provenance = shards.front()->provenance();
   how.provenance.shard = 0;
   how.provenance.shards = 1;
+  if (!how.provenance.simulated_by.empty()) {
+    const auto is_wanted = [&](const PointRow& old) {
+      return std::ranges::count(points, old.samples_id, &PointRow::samples_id) > 0;
+    };
+    ServedStore(how, inputs, is_wanted).publish_all(points, inputs, shards);
+    inputs.notes().note("wrote", "wrote " + printable(request.output));
+    return served_answer(std::move(points), inputs);
+  }
+  SweepPoints sweep = with_measurements(restore(std::move(points), {}, inputs), inputs);
   how.never_resample = true;
   for (const auto& shard : shards) how.sources.push_back(shard.get());
   execute(sweep, inputs, std::move(how));

@@ -16,7 +16,8 @@ namespace {
 void check_holds_no_more(const fs::path& target) {
   try {
     const ResultReader old(target);
-    if (old.provenance().sampled) refuse("{} holds samples", quote(target.string()));
+    if (old.provenance().sampled || !old.provenance().simulated_by.empty())
+      refuse("{} holds samples", quote(target.string()));
     if (const std::string member = old.foreign_member(); !member.empty())
       refuse("{} holds {}, which moecarlo did not write", quote(target.string()), quote(member));
   } catch (const InputError& error) {

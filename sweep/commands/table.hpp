@@ -28,7 +28,7 @@ class Table {
   /// A column with the same value in every row.
   void add_constant(std::string name, Type type, double value);
 
-  /// Shows columns, in this order, but for those with no value at all.
+  /// Shows columns, in this order, but for those that are shown already or have no value at all.
   void show(std::initializer_list<std::string_view> names) { show_unless_all(kUnknown, names); }
   /// The same, but for those whose values all equal `usual`.
   void show_unless_all(double usual, std::initializer_list<std::string_view> names);

@@ -36,6 +36,17 @@ std::string samples_id(const Row& row, Inputs& inputs) {
                    [&](Field key) { return inputs.digest(key, row.text(key)); });
 }
 
+std::string served_id(const Row& row, Inputs& inputs) {
+  std::string text = MOECARLO_VERSION "\n";
+  for (const Field key : all_keys()) {
+    if (!row.has(key)) continue;
+    text += fmt::format(
+        "{}={}\n", key->name,
+        names_file(key->type) ? inputs.digest(without_prefix(key), row.text(key)) : to_text(key->type, row[key]));
+  }
+  return digest(text);
+}
+
 std::string point_id(const PointRow& point, const Documents& documents) {
   return hash_keys(point.row, Role::kTime, point.samples_id,
                    [&](Field key) { return file_id(point.row, key, documents); });

@@ -13,4 +13,7 @@ std::string point_id(const PointRow& point, const Documents& documents);
 /// stays the same when a later release finds more in a preset or config, or corrects a default.
 std::string request_id(const PointRow& point, const Documents& documents);
 
+/// Of a point of serve, whose results are stored and not priced again: every key counts, and so does the version.
+std::string served_id(const Row& row, Inputs& inputs);
+
 }  // namespace moecarlo

@@ -131,6 +131,22 @@ const Baseline& Inputs::baseline(const std::string& name) {
   return documents_.baselines[name] = std::move(baseline);
 }
 
+std::shared_ptr<const WorkloadFile> Inputs::workload(const std::string& path) {
+  if (workloads_.contains(path)) return workloads_[path];
+  const auto file = std::make_shared<const WorkloadFile>(read_workload(path));
+  digest("workload", path);
+  if (file->failed > 0)
+    remember(Note::Kind::kNote, "failed_requests",
+             fmt::format("{}: left out {} that failed or had no output", printable(path),
+                         counted(file->failed, "request")));
+  if (file->has_only_means)
+    remember(Note::Kind::kWarning, "only_means",
+             fmt::format("{} has only totals, so every request gets the mean lengths; --save-detailed or "
+                         "--output-details keeps each one's",
+                         printable(path)));
+  return workloads_[path] = file;
+}
+
 const std::string& Inputs::digest(Field key, const std::string& name) {
   const std::scoped_lock lock(mutex_);
   if (names_preset(key, name)) return name;

@@ -1,6 +1,7 @@
 #include "sweep/resolve/kernel_keys.hpp"
 
 #include "analysis/points/spec.hpp"
+#include "io/config/engines/engines.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
@@ -35,13 +36,12 @@ void check_constants(const Row& row, const KernelConstants& constants) {
   }
 }
 
-/// The factors were fitted to decode, and make prefill worse. No step of vLLM's was there to fit.
+/// The factors were fitted to decode, and make a single step of prefill worse.
 void fill_serving_factors(Row& row, const KernelConstants& constants) {
   const std::string& engine = row.text("engine");
   const bool decode = row.text("phase") == "decode";
-  const double floor = engine == "sglang"                      ? constants.floor_sglang
-                       : is_one_of(engine, {"vllm", "ascend"}) ? 1
-                                                               : constants.floor_trtllm;
+  const double floor =
+      constants.*(engine.empty() ? &KernelConstants::floor_trtllm : find_named(serving_engines(), engine).floor);
   row.fill("floor_factor", constants.floor_scale * (decode ? floor : 1));
   row.fill("work_factor", !decode                                ? 1
                           : row.text("weight_format") == "nvfp4" ? constants.work_nvfp4

@@ -19,6 +19,12 @@ constexpr std::array kSparesPerGpu{0, 1, 2, 4};
 
 void check_question(const Row& keys) {
   require(keys, "gpus", ", the number of GPUs at hand");
+  if (keys["gpus"] < 2)
+    refuse("gpus = 1 is not allowed, since deploy has two pools; it must be at least 2, or ask moecarlo size");
+  for (const Field key : fields_with(Trait::kOfServing)) {
+    if (keys.has(key) && !key->has(Trait::kFitted))
+      refuse("{} is a key of serve and size; deploy takes a steady state of equal requests", key->name);
+  }
   require(keys, "input_tokens", ", the length of a prompt");
   require(keys, "output_tokens", ", the length of an answer");
   if (keys.has("context")) refuse("deploy takes no context, since input_tokens and output_tokens give it");

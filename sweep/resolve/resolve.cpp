@@ -28,8 +28,9 @@ void forget_named_files(const Settings& time_keys, Inputs& inputs) {
 
 void refuse_deploy_keys(const Settings& settings) {
   for (const Field key : fields_with(Trait::kDeployOnly)) {
-    if (settings.has(key))
-      refuse("{} is a key of deploy alone; other commands take ep, the batch and context", key->name);
+    if (settings.has(key) && !key->has(Trait::kFitted))
+      refuse("{} is a key of {}serve and size alone; other commands take ep, the batch and context", key->name,
+             key->has(Trait::kOfServing) ? "" : "deploy, ");
   }
 }
 

@@ -72,6 +72,8 @@ TimeModel time_model_of(const Row& row, const Spec& spec, Inputs& inputs) {
   KernelConstants constants = inputs.constants(row.text("kernels"));
   if (spec.hardware.borrows_kernels)
     constants.band_low = constants.band_high = constants.band_tp_low = constants.band_tp_high = kUnknown;
+  if (row.has("range_low")) constants.band_low = constants.band_tp_low = row["range_low"];
+  if (row.has("range_high")) constants.band_high = constants.band_tp_high = row["range_high"];
   return TimeModel::kernels(
       constants, {row["floor_factor"], row["work_factor"]},
       spec.hardware.nearest_roof(kernel_roof(spec.model.weight_format.value_or(kBf16), spec.hardware)),

@@ -2,6 +2,7 @@
 
 #include "analysis/points/spec.hpp"
 #include "io/formats/text/words.hpp"
+#include "sweep/resolve/calibrated.hpp"
 #include "sweep/resolve/kernel_keys.hpp"
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/keys.hpp"
@@ -35,6 +36,7 @@ void resolve_time(PointRow& point, Inputs& inputs) {
   for (const Field key : fields_of(Role::kTime)) {
     if (!point.was_given(key)) row.clear(key);
   }
+  adopt_calibration(point);
   if (plain_name(row.text("baseline")) == "none") row.clear("baseline");
   if (row.has("baseline")) {
     if (row.has("rest_ms") || row.has("rest_ms_per_request")) {
@@ -69,6 +71,7 @@ void resolve_time(PointRow& point, Inputs& inputs) {
   row.fill("reserved_gb", usual_reserved_gb(row["hbm_gb"], missing_backbone(point).empty()));
   row.fill("visit_bytes", usual_visit_bytes(row["hidden"]));
   row.fill("context", 0);
+  check_calibration(point, inputs.notes());
   if (row.has("rest_ms") || row.has("rest_ms_per_request")) {
     row.fill("rest_ms", 0);
     row.fill("rest_ms_per_request", 0);

@@ -4,6 +4,7 @@
 #include "sweep/resolve/key_notes.hpp"
 #include "sweep/resolve/launch.hpp"
 #include "sweep/resolve/limits.hpp"
+#include "sweep/resolve/served_notes.hpp"
 #include "sweep/run/corrections.hpp"
 #include "sweep/run/evidence.hpp"
 
@@ -36,7 +37,7 @@ void note_planning(const Point& point, Notes& notes) {
   if (!policy.follows_load && scenario.interval + scenario.window > 0) {
     notes.note("unused_key",
                fmt::format("placement = {} never changes, so window and interval do nothing to it", policy.name));
-  } else if (!is_known(point.cost.moved_slots)) {
+  } else if (point.imbalance && !is_known(point.cost.moved_slots)) {
     notes.warn("moves_unpriced",
                "the run ends before its first rebalance, so no weight moves are priced; raise steps or stride");
   } else if (scenario.interval > 0 &&
@@ -234,6 +235,19 @@ void note_price(const Point& point, Notes& notes) {
   note_memory(point, notes);
   note_links(point.spec, notes);
   note_launch(launch_of(point), point, notes);
+}
+
+void note_assumptions(const ServePoint& point, Notes& notes) {
+  note_serving_keys(point, notes);
+  for (const PoolPlan& pool : point.pools) {
+    const Spec& spec = pool.point.spec;
+    note_formats(spec.model, notes);
+    note_kernel_model(spec, notes);
+    note_links(spec, notes);
+    note_keys(pool.point.keys, notes);
+    note_context(spec.model, point.longest_context, notes);
+    if (pool.launch().balances) note_planning(pool.point, notes);
+  }
 }
 
 void note_assumptions(std::span<const Point> points, Notes& notes) {

@@ -2,6 +2,7 @@
 
 #include "io/formats/text/notes.hpp"
 #include "sweep/resolve/point.hpp"
+#include "sweep/resolve/serve_point.hpp"
 
 namespace moecarlo {
 
@@ -11,5 +12,8 @@ void note_assumptions(std::span<const Point> points, Notes& notes);
 void note_context(const Model& model, double tokens, Notes& notes);
 /// Only those of a point's times and memory.
 void note_price(const Point& point, Notes& notes);
+
+/// The same for a simulation of a server.
+void note_assumptions(const ServePoint& point, Notes& notes);
 
 }  // namespace moecarlo

@@ -11,11 +11,12 @@ void note_backbone(const Spec& spec, const Backbone& backbone, Notes& notes) {
   constexpr double kLongestTestedContext = 8192;
   const Serving& serving = spec.serving;
   const auto any_block = [&](const auto& holds) { return std::ranges::any_of(backbone.attention, holds); };
-  if (any_block([](const AttentionBlock& block) { return block.kind == AttentionBlock::Kind::kLinear; }))
-    beyond(notes, "no measured step has linear attention");
+  if (spec.layout.ranks() > 1 &&
+      any_block([](const AttentionBlock& block) { return block.kind == AttentionBlock::Kind::kLinear; }))
+    beyond(notes, "linear attention was measured almost only under tensor parallelism");
   if (serving.phase == Phase::kPrefill &&
-      any_block([](const AttentionBlock& block) { return block.selected + block.ratio > 0; }))
-    beyond(notes, "no measured prefill has sparse or compressed attention");
+      any_block([](const AttentionBlock& block) { return block.selected > 0 && block.ratio == 0; }))
+    beyond(notes, "no measured prefill has sparse attention without compression");
   if (serving.attended_context > kLongestTestedContext)
     beyond(notes, "only six measured steps have a context above 8,192, and they come out up to 29% too slow");
   if (serving.phase == Phase::kDecode && serving.tokens_per_request > 1 && !spec.scenario.has_drafter())

@@ -97,7 +97,11 @@ std::vector<PointRow> join_shards(std::span<const std::unique_ptr<ResultReader>>
     if (const auto [first, fresh] = found.emplace(own.shard, file.get()); !fresh) {
       refuse("shard {}/{} is repeated: {} and {}", own.shard, count, quote(first->second->path().string()), name);
     }
-    std::ranges::move(file->take_points(), std::back_inserter(points));
+    if (own.simulated_by.empty()) {
+      std::ranges::move(file->take_points(), std::back_inserter(points));
+    } else {
+      std::ranges::copy(file->served_points(), std::back_inserter(points));
+    }
     inputs.adopt(own.documents);
   }
   std::vector<std::string> missing;

@@ -19,6 +19,15 @@ bool runs_balancer(L l) { return l.balances; }
 bool has_drafts(L l) { return l.drafts > 0; }
 bool has_fp8_cache(L l) { return l.has_fp8_cache; }
 bool is_pool(L l) { return l.is_pool; }
+bool schedules(L l) { return l.scheduling.has_value(); }
+bool chunks(L l) { return l.scheduling && l.prefills && l.scheduling->chunks_prompts; }
+bool keeps_prompts_whole(L l) { return l.scheduling && l.prefills && !l.scheduling->chunks_prompts; }
+bool holds(L l) { return l.scheduling && l.scheduling->wait_steps > 0 && has_dp(l) && !l.is_pool; }
+bool never_mixes(L l) { return l.scheduling && !l.is_pool && !l.scheduling->mixes_steps; }
+template <RankPolicy kPolicy>
+bool chooses(L l) {
+  return l.scheduling && has_dp(l) && l.scheduling->policy == kPolicy;
+}
 
 /// Block FP8 has a scale for every 128 values, and a shard must hold whole blocks.
 bool splits_fp8_block(L l) {
@@ -42,6 +51,24 @@ constexpr int kNode = 8;
 constexpr std::array<double, 8> kLowLatencyWidths{2048, 2560, 3072, 4096, 5120, 6144, 7168, 8192};
 
 // clang-format off
+// The schedulers are those of vLLM 64721312 and SGLang 6fa3f9df.
+SchedulerDefaults sglang_scheduler() {
+  return {.scheduling = {.policy = RankPolicy::kRoundRobin, .max_requests = 4096, .max_tokens = 8192, .mixes_steps = false,
+                         .admission = Admission::kShareOfOutput, .holding = Holding::kUntilAllHaveOne, .graphs = {{}, false, true}},
+          .prefill_pool_policy = RankPolicy::kRandom, .limits_are_of_instance = true, .max_tokens_with_fp4 = 16384,
+          .graph_steps = {{{16, 4}, {256, 8}, {512, 16}, {4096, 32}}}, .launch = &KernelConstants::launch_sglang};
+}
+SchedulerDefaults vllm_scheduler() {
+  return {.scheduling = {.policy = RankPolicy::kVllm, .max_requests = 1024, .max_tokens = 8192,
+                         .admission = Admission::kPrompt, .holding = Holding::kToEveryNthStep, .graphs = {{}, true, false}},
+          .graph_steps = {{{256, 8}, {512, 16}}}, .launch = &KernelConstants::launch_vllm};
+}
+SchedulerDefaults trtllm_scheduler() {
+  return {.scheduling = {.policy = RankPolicy::kTrtllm, .max_requests = 2048, .max_tokens = 8192, .chunks_prompts = false,
+                         .admission = Admission::kWholeOutput, .holding = Holding::kUntilAllHaveOneOrOneIdles},
+          .graph_steps = {{{128, 8}, {2048, 64}}}, .launch = &KernelConstants::launch_trtllm};
+}
+
 constexpr LaunchRule kNormalRanks{[](L l) { return on_deepep(l) && l.prefills && !normal_takes(l); }, "DeepEP's normal mode, which prefill uses, takes 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 144 or 160 ranks"};
 constexpr LaunchRule kLowLatencyRanks{[](L l) { return low_latency(l) && l.layout.ep > kNode && l.layout.ep % kNode != 0; }, "DeepEP's low-latency mode takes under 8 ranks or a multiple of 8"};
 constexpr LaunchRule kLowLatencyPicks{[](L l) { return low_latency(l) && l.top_k > kLowLatencyTopK; }, "DeepEP's low-latency mode takes at most top-11, and the model has top-{top_k}"};
@@ -75,11 +102,19 @@ constexpr auto kSglangSettings = std::to_array<LaunchSetting>({
   {has_fp8_cache, "--kv-cache-dtype fp8_e4m3"},
   {has_drafts, "--speculative-algorithm EAGLE --speculative-num-steps {drafts} --speculative-eagle-topk 1 --speculative-num-draft-tokens {verified}"},
   {is_pool, "--disaggregation-mode {pool}"},
+  {schedules, "--max-running-requests {all_requests}"},
+  {chunks, "--chunked-prefill-size {all_tokens}"},
+  {keeps_prompts_whole, "--chunked-prefill-size -1 --max-prefill-tokens {max_tokens}"},
+  {[](L l) { return l.scheduling && !l.is_pool && l.scheduling->mixes_steps; }, "--enable-mixed-chunk"},
+  {holds, "--enable-prefill-delayer --prefill-delayer-max-delay-passes {wait_steps}"},
+  {chooses<RankPolicy::kLeastRequests>, "--load-balance-method total_requests"},
+  {chooses<RankPolicy::kLeastTokens>, "--load-balance-method total_tokens"},
 });
 
 constexpr auto kVllmRules = std::to_array<LaunchRule>({
   {splits_fp8_block, kFp8Rule},
   {[](L l) { return has_ep(l) && l.layout.expert_tp > 1; }, "it deals experts out or shards them, and never both"},
+  {never_mixes, "it always decodes in the steps in which it prefills (mixed_steps)"},
   // Its low-latency kernels serve prompts too, except in a prefill pool.
   {[](L l) { return !l.decodes && kNormalRanks.is_broken(l); }, kNormalRanks.text},
   kLowLatencyRanks, kLowLatencyPicks, kLowLatencyWidth,
@@ -98,6 +133,9 @@ constexpr auto kVllmSettings = std::to_array<LaunchSetting>({
   {has_fp8_cache, "--kv-cache-dtype fp8"},
   {has_drafts, R"(--speculative-config '{{"method": "mtp", "num_speculative_tokens": {drafts}}}')"},
   {is_pool, R"(--kv-transfer-config '{{"kv_connector": "NixlConnector", "kv_role": "kv_both"}}')"},
+  {schedules, "--max-num-seqs {max_requests} --max-num-batched-tokens {max_tokens}"},
+  {keeps_prompts_whole, "--no-enable-chunked-prefill"},
+  {holds, "--prefill-schedule-interval {wait_steps}"},
 });
 
 constexpr auto kTrtllmRules = std::to_array<LaunchRule>({
@@ -105,6 +143,7 @@ constexpr auto kTrtllmRules = std::to_array<LaunchRule>({
   {[](L l) { return has_dp(l) && l.layout.attention_tp > 1; }, "attention is either tensor-parallel over the whole group, or data-parallel"},
   {[](L l) { return (l.moves_experts() || l.spare_slots > 0) && !(has_dp(l) && has_ep(l)); }, "it moves or copies experts only under DP attention"},
   {[](L l) { return l.overlaps_halves; }, "it has no two-batch overlap"},
+  {never_mixes, "it always decodes in the steps in which it prefills (mixed_steps)"},
 });
 constexpr auto kTrtllmSettings = std::to_array<LaunchSetting>({
   {always, "--tp_size {gpus} --ep_size {ep}"},
@@ -114,6 +153,10 @@ constexpr auto kTrtllmSettings = std::to_array<LaunchSetting>({
   {has_fp8_cache, "kv_cache_config: {{dtype: fp8}}", kOption},
   {has_drafts, "speculative_config: {{decoding_type: MTP, num_nextn_predict_layers: {drafts}}}", kOption},
   {is_pool, "cache_transceiver_config: {{backend: DEFAULT}}", kOption},
+  {schedules, "--max_batch_size {max_requests} --max_num_tokens {max_tokens}"},
+  {schedules, "cuda_graph_config: {{enable_padding: true, max_batch_size: {max_requests}}}", kOption},
+  {chunks, "enable_chunked_prefill: true", kOption},
+  {holds, "attention_dp_config: {{enable_balance: true, timeout_iters: {wait_steps}, batching_wait_iters: 0}}", kOption},
 });
 
 constexpr auto kAscendRules = std::to_array<LaunchRule>({kVllmRules[1]});
@@ -125,24 +168,27 @@ constexpr auto kAscendSettings = std::to_array<LaunchSetting>({
 
 constexpr auto kEngines = std::to_array<ServingEngine>({
   {.name = "sglang", .title = "SGLang", .source = "SGLang e8207a68", .program = "python3 -m sglang.launch_server --model-path",
-   .dispatch = "sglang_static", .uses_deepep = true, .rules = kSglangRules, .settings = kSglangSettings,
+   .dispatch = "sglang_static", .uses_deepep = true, .floor = &KernelConstants::floor_sglang, .scheduler = sglang_scheduler,
+   .rules = kSglangRules, .settings = kSglangSettings,
    .can_balance = [](L l) { return l.has_all_to_all(); },
    .moves_experts_of = "deepseek_v kimi_k2 glm_moe_dsa glm4_moe qwen2_moe qwen3_moe",
    .breaks_routing_of = "longcat bailing_moe_linear sarvam_mla step3_vl"},
   {.name = "vllm", .title = "vLLM", .source = "vLLM ec5795a3", .program = "vllm serve",
-   .dispatch = "vllm", .uses_deepep = true, .rules = kVllmRules, .settings = kVllmSettings, .can_balance = has_ep,
+   .dispatch = "vllm", .uses_deepep = true, .floor = &KernelConstants::floor_vllm, .scheduler = vllm_scheduler,
+   .rules = kVllmRules, .settings = kVllmSettings, .can_balance = has_ep,
    .moves_experts_of = "deepseek_v kimi_k2 glm_moe_dsa glm4_moe qwen3_moe mixtral llama4"},
   {.name = "trtllm", .title = "TensorRT-LLM", .source = "single files of TensorRT-LLM 1.3", .program = "trtllm-serve",
-   .dispatch = "round_robin", .rules = kTrtllmRules, .settings = kTrtllmSettings,
+   .dispatch = "round_robin", .scheduler = trtllm_scheduler, .rules = kTrtllmRules, .settings = kTrtllmSettings,
    .can_balance = [](L l) { return has_dp(l) && has_ep(l); },
    // Its moe_model_arch_list.
    .moves_experts_of = "deepseek_v3 deepseek_v4 glm_moe_dsa gpt_oss kimi_k2 mixtral llama4 nemotron_h qwen2_moe qwen3_moe qwen3_5_moe qwen4_exp",
    .list_is_whole = true},
   {.name = "ascend", .title = "vllm-ascend", .source = "vllm-ascend's EPLB guide", .program = "vllm serve",
-   .dispatch = "ascend", .rules = kAscendRules, .settings = kAscendSettings, .can_balance = has_ep,
+   .dispatch = "ascend", .floor = &KernelConstants::floor_vllm, .scheduler = vllm_scheduler,
+   .rules = kAscendRules, .settings = kAscendSettings, .can_balance = has_ep,
    .moves_experts_of = "deepseek_v3 qwen3_moe"},
   {.name = "deepinfer", .title = "DeepSeek's engine", .source = "DeepSeek's reports", .program = "",
-   .dispatch = "deepseek", .can_balance = has_ep, .moves_experts_of = "deepseek_v"},
+   .dispatch = "deepseek", .scheduler = sglang_scheduler, .can_balance = has_ep, .moves_experts_of = "deepseek_v"},
 });
 // clang-format on
 

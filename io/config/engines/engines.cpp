@@ -9,6 +9,16 @@
 namespace moecarlo {
 namespace {
 
+bool lists(std::string_view starts, std::string_view model_type) {
+  return !starts.empty() && std::ranges::any_of(split(starts, ' '), [&](std::string_view start) {
+    return model_type.starts_with(start);
+  });
+}
+
+void append_word(std::string& line, std::string_view word) { line.append(line.empty() ? "" : " ").append(word); }
+
+}  // namespace
+
 std::string filled_in(std::string_view text, const Launch& launch) {
   if (text.find('{') == std::string_view::npos) return std::string(text);
   fmt::dynamic_format_arg_store<fmt::format_context> figures;
@@ -26,6 +36,12 @@ std::string filled_in(std::string_view text, const Launch& launch) {
   add("hidden", launch.hidden);
   add("drafts", launch.drafts);
   add("verified", launch.drafts + 1);
+  const Scheduling rules = launch.scheduling.value_or(Scheduling{});
+  add("max_requests", rules.max_requests);
+  add("max_tokens", rules.max_tokens);
+  add("all_requests", int64_t{rules.max_requests} * launch.layout.ranks());
+  add("all_tokens", int64_t{rules.max_tokens} * launch.layout.ranks());
+  add("wait_steps", rules.wait_steps);
   add("slots", launch.slots);
   add("spare_slots", launch.spare_slots);
   add("path", shell_word(launch.placement_path));
@@ -36,16 +52,6 @@ std::string filled_in(std::string_view text, const Launch& launch) {
                  {{"expert_map_path", launch.placement_path}, {"num_redundant_experts", launch.spare_slots}}}})));
   return fmt::vformat(text, figures);
 }
-
-bool lists(std::string_view starts, std::string_view model_type) {
-  return !starts.empty() && std::ranges::any_of(split(starts, ' '), [&](std::string_view start) {
-    return model_type.starts_with(start);
-  });
-}
-
-void append_word(std::string& line, std::string_view word) { line.append(line.empty() ? "" : " ").append(word); }
-
-}  // namespace
 
 std::string broken_rule(const ServingEngine& engine, const Launch& launch) {
   for (const LaunchRule& rule : engine.rules) {

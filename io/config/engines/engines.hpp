@@ -23,6 +23,17 @@ struct LaunchSetting {
   Kind kind = Kind::kFlag;
 };
 
+/// What an engine's scheduler does unless it is told otherwise.
+struct SchedulerDefaults {
+  Scheduling scheduling;
+  RankPolicy prefill_pool_policy = scheduling.policy;
+  bool limits_are_of_instance = false;              ///< its most requests and tokens are divided among the ranks
+  int max_tokens_with_fp4 = scheduling.max_tokens;  ///< on Blackwell and later
+  /// CUDA graphs: after 1, 2 and 4, up to so many in steps of so many.
+  std::array<std::pair<int, int>, 4> graph_steps = {};
+  double KernelConstants::*launch = nullptr;
+};
+
 struct ServingEngine {
   std::string_view name;
   std::string_view title;
@@ -30,6 +41,8 @@ struct ServingEngine {
   std::string_view program;  ///< the command up to its flags; empty if the engine is not public
   std::string_view dispatch;
   bool uses_deepep = false;
+  double KernelConstants::*floor = &KernelConstants::floor_trtllm;
+  SchedulerDefaults (*scheduler)() = nullptr;
   std::span<const LaunchRule> rules = {};
   std::span<const LaunchSetting> settings = {};
   /// Whether it can move experts in such a layout, by its balancer or by a file.
@@ -41,6 +54,8 @@ struct ServingEngine {
 };
 std::span<const ServingEngine> serving_engines();
 
+/// The text of a rule or a setting, with the launch's figures in it.
+std::string filled_in(std::string_view text, const Launch& launch);
 /// The first rule that a launch breaks; empty if it breaks none.
 std::string broken_rule(const ServingEngine& engine, const Launch& launch);
 /// Why the engine may not move this model's experts; empty if it is known to.

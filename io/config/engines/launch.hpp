@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "analysis/cost/collectives.hpp"
+#include "analysis/serving/scheduling.hpp"
 
 namespace moecarlo {
 
@@ -35,6 +36,8 @@ struct Launch {
   bool balances = false;       ///< the engine's own balancer is on
   std::string placement_path;  ///< or it loads this file
   std::string_view dispatch;
+
+  std::optional<Scheduling> scheduling;  ///< of a server, and not of one step
 
   [[nodiscard]] bool has_all_to_all() const { return sends_to_experts(layout, collective); }
   [[nodiscard]] bool moves_experts() const { return balances || !placement_path.empty(); }

@@ -9,6 +9,8 @@ Names phases() { return names_of(kPhases); }
 Names routings() { return names_of(routing_models()); }
 Names placements() { return names_of(placement_policies()); }
 Names engines() { return names_of(serving_engines()); }
+Names rank_policies() { return names_of(kRankPolicies); }
+Names time_units() { return names_of(kTimeUnits); }
 Names collectives() { return names_of(kCollectives); }
 Names link_kinds() { return names_of(kLinkKinds); }
 Names dispatches() { return names_of(dispatch_rules()); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "analysis/cost/exchange.hpp"
+#include "analysis/serving/scheduling.hpp"
 #include "sim/engine/scenario.hpp"
 #include "sim/named.hpp"
 
@@ -19,6 +20,15 @@ inline constexpr std::array<Named<Collective>, 2> kCollectives{
     {{"all_to_all", Collective::kAllToAll}, {"all_gather", Collective::kAllGather}}};
 inline constexpr std::array<Named<LinkKind>, 3> kLinkKinds{
     {{"switch", LinkKind::kSwitch}, {"mesh", LinkKind::kMesh}, {"pcie", LinkKind::kPcie}}};
+inline constexpr std::array<Named<RankPolicy>, 7> kRankPolicies{{{"round_robin", RankPolicy::kRoundRobin},
+                                                                 {"random", RankPolicy::kRandom},
+                                                                 {"least_requests", RankPolicy::kLeastRequests},
+                                                                 {"least_tokens", RankPolicy::kLeastTokens},
+                                                                 {"vllm", RankPolicy::kVllm},
+                                                                 {"trtllm", RankPolicy::kTrtllm},
+                                                                 {"cache_aware", RankPolicy::kCacheAware}}};
+/// In milliseconds.
+inline constexpr std::array<Named<double>, 4> kTimeUnits{{{"s", 1e3}, {"ms", 1}, {"us", 1e-3}, {"ns", 1e-6}}};
 inline constexpr std::array<Named<Blend>, 3> kBlends{
     {{"larger", Blend::kLarger}, {"sum", Blend::kSum}, {"hypotenuse", Blend::kHypotenuse}}};
 

@@ -36,7 +36,9 @@ enum class Trait : uint8_t {
   kHoldsCommas,     ///< its text is one value, never a list
   kFromPrice,       ///< it tells a policy what work costs; the time keys give it once, and it then decides samples
   kAsks,            ///< it states a target or a question and changes no time, so it is no part of a point's id
-  kDeployOnly,      ///< only deploy takes it
+  kDeployOnly,      ///< only the commands that answer for a whole deployment take it
+  kOfServing,       ///< of those, only serve and size do
+  kFitted,          ///< calibrate writes it, so every command takes it, with any prefix
   kPerPool,         ///< with the prefix prefill_ or decode_ it sets that pool alone
   kOfDecode,        ///< without a prefix it leaves the prefill pool alone
   kSearched,        ///< deploy chooses it for each pool unless it is pinned
@@ -47,6 +49,8 @@ enum class Trait : uint8_t {
   kPerLayer,      ///< `analyze --by layer` gives it
   kAnswerOnly,    ///< it is of a whole deployment, and no point has it
   kOfAnswer,      ///< deploy gives it
+  kServed,        ///< serve and size give it
+  kSized,         ///< size gives it
 };
 
 struct FieldInfo {
@@ -86,6 +90,7 @@ struct FieldInfo {
   [[nodiscard]] constexpr FieldInfo timed() const { return with(&FieldInfo::role, Role::kTime); }
   [[nodiscard]] constexpr FieldInfo asks() const { return timed().mark(Trait::kAsks, Trait::kFreeOfBaseline); }
   [[nodiscard]] constexpr FieldInfo deploys() const { return asks().mark(Trait::kDeployOnly); }
+  [[nodiscard]] constexpr FieldInfo serves() const { return deploys().mark(Trait::kOfServing); }
   [[nodiscard]] constexpr FieldInfo per_pool() const { return mark(Trait::kPerPool); }
   [[nodiscard]] constexpr FieldInfo of_decode() const { return mark(Trait::kPerPool, Trait::kOfDecode); }
   [[nodiscard]] constexpr FieldInfo from_model(std::string_view words = "the model's") const {

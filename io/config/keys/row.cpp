@@ -71,6 +71,11 @@ Field prefixed(std::string_view prefix, std::string_view name) {
   return Field::at(&find_named(kFields, fmt::format("{}{}", prefix, name)) - kFields.data());
 }
 
+std::vector<Field> served_results(bool of_size) {
+  return fields_where(
+      [=](const FieldInfo& field) { return field.has(Trait::kServed) || (of_size && field.has(Trait::kSized)); });
+}
+
 const std::vector<Field>& sampled_results() {
   static const auto results = results_without(Trait::kRooflineOnly);
   return results;

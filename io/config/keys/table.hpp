@@ -29,6 +29,8 @@ Names vendors();
 Names exchanges();
 Names samplers();
 Names collectives();
+Names rank_policies();
+Names time_units();
 Names link_kinds();
 
 constexpr FieldInfo result(std::string_view name, std::string_view help, Type type = Type::kReal) {
@@ -53,6 +55,10 @@ constexpr FieldInfo choice(std::string_view name, Names (*choices)(), std::strin
 constexpr FieldInfo ms(std::string_view name, std::string_view help) { return result(name, help).in("ms"); }
 constexpr FieldInfo answer(std::string_view name, std::string_view help, Type type = Type::kReal) {
   return result(name, help, type).mark(kOfAnswer, kAnswerOnly);
+}
+
+constexpr FieldInfo served(std::string_view name, std::string_view help, Type type = Type::kReal) {
+  return result(name, help, type).mark(kServed, kAnswerOnly);
 }
 
 inline constexpr double kMaxSeed = 9007199254740991;
@@ -150,8 +156,10 @@ inline constexpr std::array kListed{
   key("kernels", Type::kPresetOrPath, "The constants of the GPU's kernels: a preset or a TOML file").from_hardware().mark(kKernelsOnly),
   key("fp8_attention", Type::kBoolean, "The GPU's attention kernels compute on a quantised cache in FP8").from_hardware().as("the hardware's, else true").mark(kKernelsOnly),
   choice("vendor", vendors, "The GPU's maker; on AMD's, the engines have other flags and rules").from_hardware().mark(kKernelsOnly),
-  real("floor_factor", 1e-6, 1e3, "Multiplies every kernel's fixed time").timed().as("the engine's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline).of_decode(),
-  real("work_factor", 1e-6, 1e3, "Multiplies the rest of every kernel's time").timed().as("the weight format's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline).of_decode(),
+  real("floor_factor", 1e-6, 1e3, "Multiplies every kernel's fixed time").timed().as("the engine's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline).of_decode().mark(kFitted),
+  real("work_factor", 1e-6, 1e3, "Multiplies the rest of every kernel's time").timed().as("the weight format's in decode, else 1").mark(kKernelsOnly, kFreeOfBaseline).of_decode().mark(kFitted),
+  real("range_low", 1e-3, 1, "A step's time is multiplied by this at the fast end of its range").timed().as("the kernels', for the layout").mark(kKernelsOnly, kFreeOfBaseline),
+  real("range_high", 1, 1e3, "The same at the slow end").timed().as("the kernels', for the layout").mark(kKernelsOnly, kFreeOfBaseline),
   key("sends_each_pick", Type::kBoolean, "Inside a domain, decode sends a token once for each pick, not once to each GPU").timed().as("true for sglang").mark(kKernelsOnly, kFreeOfBaseline).per_pool(),
   real("reserved_gb", 0, 1e12, "Memory for the runtime and activations, and for any weights whose shapes are not known").in("GB").timed().as("10% of hbm_gb; 15% if those shapes are not known").mark(kFreeOfBaseline).per_pool(),
   real("visit_bytes", 0, 1e12, "Activation bytes that a visit reads and writes").in("B").timed().as("3 x hidden; under kernels, by the weight format"),
@@ -172,11 +180,37 @@ inline constexpr std::array kListed{
   real("usd_per_gpu_hour", 0, 1e6, "What a GPU costs").in("USD/h").from_hardware().asks(),
   real("min_user_speed", 0, 1e12, "The target: tokens per second for each user, at least").in("1/s").asks().mark(kOfDecode),
 
-  integer("gpus", 2, 16384, "The GPUs at hand for both pools").as("required").deploys(),
-  integer("input_tokens", 1, 1e8, "Tokens in a request's prompt").as("required").deploys().mark(kLength),
-  integer("output_tokens", 1, 1e8, "Tokens that it generates").as("required").deploys().mark(kLength),
+  integer("gpus", 1, kMaxServerGpus, "The GPUs at hand").as("required; in size, or request_rate").deploys(),
+  integer("input_tokens", 1, 1e8, "Tokens in a request's prompt (ISL), on average").as("required, or workload").deploys().mark(kLength),
+  integer("output_tokens", 1, 1e8, "Tokens that it generates (OSL), on average").as("required, or workload").deploys().mark(kLength),
   real("cached_input_share", 0, 1, "Share of the prompt that a prefix cache spares prefill").as("0").deploys(),
-  real("max_ttft_ms", 1e-3, 1e12, "The time to the first token, at most").in("ms").deploys().mark(kLength),
+  real("max_ttft_ms", 1e-3, 1e12, "The target for the time to the first token (TTFT)").in("ms").deploys().mark(kLength),
+  real("max_tpot_ms", 1e-3, 1e12, "The target for the time per output token (TPOT)").in("ms").as("1000 / min_user_speed").serves(),
+  real("percentile", 1, 100, "The percentile of requests that must meet each target").as("90").serves(),
+  key("workload", Type::kPath, "A file of requests; its arrival times hold unless request_rate or concurrency sets the load").serves(),
+  choice("workload_time_unit", time_units, "The unit of those times").as("what the file shows").serves(),
+  integer("block_tokens", 1, 1e6, "Tokens in a block of the workload's hash_ids").as("what the file shows").serves(),
+  real("length_spread", 0, 1, "Lengths are uniform within this share of their means, either way").as("0").serves(),
+  real("length_sigma", 0, 4, "Or they are log-normal, with this sigma").as("0").serves(),
+  real("request_rate", 1e-6, 1e9, "Requests a second; a workload's own times are scaled to it").in("1/s").serves().mark(kAlwaysShown),
+  real("burstiness", 1e-3, 1e6, "As in vLLM's benchmark: 1 is Poisson, and less is burstier").as("1").serves(),
+  integer("concurrency", 1, kMaxRequests, "The most requests in flight; alone, it makes a closed loop").serves().mark(kAlwaysShown),
+  integer("requests", 1, kMaxRequests, "How many are sent").as("the workload's; 10 x concurrency; else enough to settle").serves(),
+  integer("instances", 1, kMaxServerGpus, "Copies of the group").as("1").serves().per_pool(),
+  choice("rank_policy", rank_policies, "How a request's attention rank is chosen").as("the engine's").serves().per_pool(),
+  integer("max_batch_requests", 1, 1e6, "The most requests on one attention rank").as("the engine's").serves().per_pool(),
+  integer("max_batch_tokens", 1, 1e6, "The most tokens on one attention rank in a step").as("the engine's").serves().per_pool().mark(kLength),
+  key("chunked_prefill", Type::kBoolean, "Prompts are cut to fit in a step").as("the engine's; true if a prompt needs it").serves().per_pool(),
+  key("mixed_steps", Type::kBoolean, "A rank decodes in the steps in which it prefills").as("the engine's").serves(),
+  key("graph_sizes", Type::kText, "The batches with a CUDA graph, to which decode is padded, such as 1,2,4,8; or none").as("the engine's").serves().mark(kHoldsCommas),
+  integer("prefill_wait_steps", 0, 1e6, "The most steps that a prompt is held, so that all ranks prefill together").as("0").serves(),
+  key("prefix_cache", Type::kBoolean, "Each rank keeps finished prompts' blocks while it has room").as("true if the workload has block hashes").serves(),
+  real("prompt_step_ms", 0, 1e9, "The least time of a step with a prompt, which has no CUDA graph").in("ms").as("the engine's, for the model's layers").serves().mark(kFitted),
+  real("ttft_overhead_ms", 0, 1e9, "What HTTP, tokenising and any hand-over between pools add to TTFT").in("ms").as("the engine's").serves().mark(kFitted),
+  key("ranges", Type::kBoolean, "Simulate again with faster and slower steps, for the ranges").as("true").serves(),
+  real("ttft_range_low", 1e-3, 1, "Widens TTFT's range beyond what faster steps give").as("the kernels'").serves().mark(kFitted),
+  real("ttft_range_high", 1, 1e3, "The same for slower steps").as("the kernels'").serves().mark(kFitted),
+  key("calibrated_on", Type::kText, "What calibrate fitted the factors on; use far from it gets a warning").asks().mark(kHoldsCommas, kShorthand),
 
   result("group_gpus", "GPUs in the group, which are those that are paid for", Type::kInteger),
   result("ranks", "Attention ranks in the group, each with its own batch", Type::kInteger),
@@ -224,8 +258,8 @@ inline constexpr std::array kListed{
   ms("step_ms_high", "Its high end"),
   result("user_tokens_per_s", "Tokens that one request gains").in("1/s").mark(kOfAnswer),
   result("gpu_tokens_per_s", "Tokens that the group's requests gain, for each of its GPUs").in("1/s"),
-  result("meets_target", "user_tokens_per_s is at least min_user_speed", Type::kBoolean),
-  result("usd_per_million_tokens", "What those GPUs cost for a million of those tokens; deploy counts both pools").in("USD").mark(kOfAnswer),
+  result("meets_target", "user_tokens_per_s is at least min_user_speed; in serve, the run is stable and the percentile meets both targets", Type::kBoolean).mark(kServed),
+  result("usd_per_million_tokens", "What those GPUs cost for a million of those tokens; deploy counts both pools").in("USD").mark(kOfAnswer).mark(kServed),
   result("expert_weight_gb", "The main model's routed experts on one GPU, with redundant slots").in("GB"),
   result("drafter_weight_gb", "The drafter's routed experts on one GPU").in("GB"),
   result("dense_weight_gb", "The weights outside routed experts on one GPU").in("GB"),
@@ -236,40 +270,105 @@ inline constexpr std::array kListed{
   result("max_requests_per_gpu", "The most such requests that fit", Type::kInteger),
   result("merit", "What points are ranked by, the highest first: gpu_tokens_per_s, else minus moe_us_per_token, else minus max/mean"),
 
-  answer("decode_gpus", "GPUs in the decode pool", Type::kInteger),
+  answer("decode_gpus", "GPUs in the decode pool", Type::kInteger).mark(kServed),
   answer("decode_use", "The share of what it could serve that the other pool lets it"),
   answer("decode_step_ms", "Its step").in("ms"),
   answer("decode_imbalance_percent", "The part of that step that is lost to imbalance").in("%"),
   answer("decode_command", "The run command that gives that step", Type::kText),
   answer("decode_point", "That point's number in the result file", Type::kInteger),
-  answer("prefill_gpus", "GPUs in the prefill pool", Type::kInteger),
+  answer("prefill_gpus", "GPUs in the prefill pool", Type::kInteger).mark(kServed),
   answer("prefill_use", "The share of what it could serve that the other pool lets it"),
   answer("prefill_step_ms", "Its step").in("ms"),
   answer("prefill_imbalance_percent", "The part of that step that is lost to imbalance").in("%"),
   answer("prefill_command", "The run command that gives that step", Type::kText),
   answer("prefill_point", "That point's number in the result file", Type::kInteger),
-  answer("requests_per_s", "Requests that the deployment completes").in("1/s"),
+  answer("requests_per_s", "Requests that the deployment completes").in("1/s").mark(kServed),
   answer("users", "Requests that are being decoded at a time"),
-  answer("gpus_used", "GPUs in all pools", Type::kInteger),
-  answer("usd_per_million_tokens_all_gpus", "The cost if the GPUs that are left over are paid for too").in("USD"),
+  answer("gpus_used", "GPUs in all pools", Type::kInteger).mark(kServed),
+  answer("usd_per_million_tokens_all_gpus", "The cost if the GPUs that are left over are paid for too").in("USD").mark(kSized),
   answer("output_tokens_per_s_per_gpu_without_balancer", "The best output with placement = linear; 0 if nothing then qualifies").in("1/s"),
   answer("ttft_ms", "The time to the first token").in("ms"),
-  answer("output_tokens_per_s_per_gpu", "Output over the GPUs of both pools").in("1/s"),
+  answer("output_tokens_per_s_per_gpu", "Output over all the GPUs used").in("1/s").mark(kServed),
   answer("user_tokens_per_s_low", "The low end of its range").in("1/s"),
   answer("user_tokens_per_s_high", "The high end").in("1/s"),
   answer("ttft_ms_low", "The low end of its range").in("ms"),
   answer("ttft_ms_high", "The high end").in("ms"),
-  answer("output_tokens_per_s_per_gpu_low", "The low end of its range").in("1/s"),
-  answer("output_tokens_per_s_per_gpu_high", "The high end").in("1/s"),
-  answer("usd_per_million_tokens_low", "The low end of its range").in("USD"),
-  answer("usd_per_million_tokens_high", "The high end").in("USD"),
-  answer("limited_by", "speed or memory, whichever stops the decode batch; pinned if it was given; prefill if decode is under 95% used", Type::kText),
-  answer("limit", "The same in a sentence", Type::kText),
+  answer("output_tokens_per_s_per_gpu_low", "The low end of its range").in("1/s").mark(kServed),
+  answer("output_tokens_per_s_per_gpu_high", "The high end").in("1/s").mark(kServed),
+  answer("usd_per_million_tokens_low", "The low end of its range").in("USD").mark(kServed),
+  answer("usd_per_million_tokens_high", "The high end").in("USD").mark(kServed),
+  answer("limited_by", "In deploy: speed or memory, whichever stops the decode batch; pinned if it was given; prefill if decode is under 95% used. In size: ttft, tpot, memory or throughput", Type::kText).mark(kSized),
+  answer("limit", "The same in a sentence", Type::kText).mark(kSized),
   answer("with_more_gpus", "What the GPUs that are left over would add", Type::kText),
   answer("runner_up", "The best answer with another width", Type::kText),
   answer("runner_up_output_tokens_per_s_per_gpu", "Its output").in("1/s"),
-  answer("place_command", "The command that writes the decode pool's placement", Type::kText),
-  answer("label", "The keys that tell this answer from the others", Type::kText),
+  answer("place_command", "The command that writes the decode pool's placement", Type::kText).mark(kSized),
+  answer("label", "The keys that tell this answer from the others", Type::kText).mark(kSized),
+
+  served("total_tokens_per_s_per_gpu", "Input and output over all the GPUs used").in("1/s"),
+  served("requests_per_s_se", "Standard error of requests_per_s").in("1/s"),
+  served("output_tokens_per_s_per_gpu_se", "Standard error of output_tokens_per_s_per_gpu").in("1/s"),
+  served("total_tokens_per_s_per_gpu_se", "Standard error of total_tokens_per_s_per_gpu").in("1/s"),
+  served("ttft_ms_mean", "Time to the first token: the mean over requests").in("ms"),
+  served("ttft_ms_mean_se", "Its standard error").in("ms"),
+  served("ttft_ms_p50", "Time to the first token: the median over requests").in("ms"),
+  served("ttft_ms_p50_se", "Its standard error").in("ms"),
+  served("ttft_ms_p90", "Time to the first token: the 90th percentile over requests").in("ms"),
+  served("ttft_ms_p90_se", "Its standard error").in("ms"),
+  served("ttft_ms_p99", "Time to the first token: the 99th percentile over requests").in("ms"),
+  served("ttft_ms_p99_se", "Its standard error").in("ms"),
+  served("ttft_ms_p50_low", "The low end of the median's range").in("ms"),
+  served("ttft_ms_p50_high", "The high end").in("ms"),
+  served("tpot_ms_mean", "Time per output token after the first: the mean over requests").in("ms"),
+  served("tpot_ms_mean_se", "Its standard error").in("ms"),
+  served("tpot_ms_p50", "Time per output token after the first: the median over requests").in("ms"),
+  served("tpot_ms_p50_se", "Its standard error").in("ms"),
+  served("tpot_ms_p90", "Time per output token after the first: the 90th percentile over requests").in("ms"),
+  served("tpot_ms_p90_se", "Its standard error").in("ms"),
+  served("tpot_ms_p99", "Time per output token after the first: the 99th percentile over requests").in("ms"),
+  served("tpot_ms_p99_se", "Its standard error").in("ms"),
+  served("tpot_ms_p50_low", "The low end of the median's range").in("ms"),
+  served("tpot_ms_p50_high", "The high end").in("ms"),
+  served("e2e_ms_mean", "Time from sending to the last token: the mean over requests").in("ms"),
+  served("e2e_ms_mean_se", "Its standard error").in("ms"),
+  served("e2e_ms_p50", "Time from sending to the last token: the median over requests").in("ms"),
+  served("e2e_ms_p50_se", "Its standard error").in("ms"),
+  served("e2e_ms_p90", "Time from sending to the last token: the 90th percentile over requests").in("ms"),
+  served("e2e_ms_p90_se", "Its standard error").in("ms"),
+  served("e2e_ms_p99", "Time from sending to the last token: the 99th percentile over requests").in("ms"),
+  served("e2e_ms_p99_se", "Its standard error").in("ms"),
+  served("goodput_per_s", "Requests that met both targets").in("1/s"),
+  served("stable", "The queue does not grow for as long as requests come", Type::kBoolean),
+  served("mean_concurrency", "Requests in flight, on average"),
+  served("duration_s", "From the first request to the last token").in("s"),
+  served("preemptions", "Times that a request lost its cache and started again", Type::kInteger),
+  served("cache_hit_share", "Share of the prompts' tokens that a prefix cache spared"),
+  served("peak_cache_share", "The most of its KV cache that any rank used"),
+  served("useful_share", "Share of GPU time: useful work"),
+  served("expert_imbalance_share", "Share of GPU time: waiting for the GPU with the busiest experts"),
+  served("rank_imbalance_share", "Share of GPU time: waiting for the slowest attention rank"),
+  served("padding_share", "Share of GPU time: padding to CUDA graphs"),
+  served("idle_share", "Share of GPU time: no work, or waiting for the host"),
+  served("host_share", "The part of idle_share that is spent waiting for kernels to be launched"),
+  served("decode_useful_share", "useful_share in the decode pool"),
+  served("decode_expert_imbalance_share", "expert_imbalance_share in the decode pool"),
+  served("decode_rank_imbalance_share", "rank_imbalance_share in the decode pool"),
+  served("decode_padding_share", "padding_share in the decode pool"),
+  served("decode_idle_share", "idle_share in the decode pool"),
+  served("prefill_useful_share", "useful_share in the prefill pool"),
+  served("prefill_expert_imbalance_share", "expert_imbalance_share in the prefill pool"),
+  served("prefill_rank_imbalance_share", "rank_imbalance_share in the prefill pool"),
+  served("prefill_padding_share", "padding_share in the prefill pool"),
+  served("prefill_idle_share", "idle_share in the prefill pool"),
+  served("largest_loss", "The largest loss of GPU time, and the flag that would lower it", Type::kText),
+  served("launch_command", "What starts one instance on the engine, if there is one pool", Type::kText),
+  served("decode_launch_command", "The same for the decode pool", Type::kText),
+  served("prefill_launch_command", "The same for the prefill pool", Type::kText),
+  result("kind", "tp, tep, dep or two_pools", Type::kText).mark(kSized, kAnswerOnly),
+  result("too_close", "The model cannot tell it from the best", Type::kBoolean).mark(kSized, kAnswerOnly),
+  result("serve_command", "The serve command that simulates it", Type::kText).mark(kSized, kAnswerOnly),
+  result("benchmark_commands", "The two benchmark runs that would calibrate it, and the command that takes them", Type::kText).mark(kSized, kAnswerOnly),
+  result("answer", "All this in words", Type::kText).mark(kSized, kAnswerOnly),
 };
 // clang-format on
 
@@ -308,7 +407,9 @@ inline constexpr auto kFields = [] {
     field.help = "The key without its prefix, for that pool alone";
     field.initial = field.usually = "";
     field.traits = 0;
-    field = bare.has(kHoldsCommas) ? field.deploys().mark(kHoldsCommas) : field.deploys();
+    field = bare.has(kOfServing) ? field.serves() : field.deploys();
+    if (bare.has(kFitted)) field = field.mark(kFitted);
+    if (bare.has(kHoldsCommas)) field = field.mark(kHoldsCommas);
   });
   return all;
 }();
@@ -342,6 +443,8 @@ std::vector<Field> fields_with(Trait trait);
 Field without_prefix(Field key);
 /// A pool's own key or result, which must be in the table.
 Field prefixed(std::string_view prefix, std::string_view name);
+/// Those of serve, or of size.
+std::vector<Field> served_results(bool of_size);
 /// The results that a sampled point has, and those that one priced at the mean load has.
 const std::vector<Field>& sampled_results();
 const std::vector<Field>& roofline_results();

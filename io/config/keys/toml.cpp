@@ -110,7 +110,8 @@ std::pair<double, double> range_of_constant(std::string_view name) {
   constexpr double kLongestFloorUs = 1e5;
   constexpr double kLargestFactor = 1e3;
   if (name.ends_with("_high")) return {1, kLargestFactor};
-  if (name.ends_with("_floor") || name.ends_with("_doubling") || is_one_of(name, {"glue_plain", "glue_sparse"}))
+  if (name.ends_with("_floor") || name.ends_with("_doubling") || name.starts_with("launch_") ||
+      is_one_of(name, {"glue_plain", "glue_sparse"}))
     return {0, kLongestFloorUs};
   const bool is_share = name.starts_with("gemm_") || name.ends_with("_mem") || name.ends_with("_compute") ||
                         name.ends_with("_eff") || name == "shard_passes" || name.ends_with("_low");

@@ -1,0 +1,158 @@
+#include "analysis/serving/instance.hpp"
+
+#include <boost/random/normal_distribution.hpp>
+
+namespace moecarlo {
+
+Instance::Instance(const ServerPool& pool, int first_rank, Ledger& ledger, PoolTally& tally, StreamKey key)
+    : pool_(&pool),
+      ledger_(&ledger),
+      tally_(&tally),
+      first_rank_(first_rank),
+      decode_loads_(pool.layout().ranks(), RankLoad(pool.decode_steps.shapes())),
+      prompt_loads_(pool.layout().ranks(), RankLoad(pool.prompt_steps.shapes())),
+      stream_(key),
+      scores_(pool.layout().ranks()) {
+  ranks_.reserve(scores_.size());
+  while (ranks_.size() < scores_.size()) ranks_.emplace_back(pool, ledger, tally);
+}
+
+int Instance::queued() const {
+  auto count = static_cast<int>(queue_.size());
+  for (const Rank& rank : ranks_) count += rank.waiting();
+  return count;
+}
+
+void Instance::assign(int32_t request, size_t rank) {
+  ranks_[rank].enqueue(request);
+  Fate& fate = ledger_->fates[request];
+  (pool_->role == PoolRole::kPrefill ? fate.prefill_rank : fate.rank) = first_rank_ + static_cast<int32_t>(rank);
+}
+
+void Instance::accept(int32_t request, double now_ms) {
+  const RankPolicy policy = pool_->scheduling.policy;
+  if (policy == RankPolicy::kTrtllm && ranks_.size() > 1) return queue_.push_back(request);
+  const size_t rank = policy == RankPolicy::kVllm ? rank_as_vllm(now_ms) : next_rank_;
+  next_rank_ = (rank + 1) % ranks_.size();
+  assign(request, rank);
+}
+
+/// The front end hears the ranks' counts only now and then, and adds its own assignments to them.
+size_t Instance::rank_as_vllm(double now_ms) {
+  constexpr int kWeightOfWaiting = 4;
+  constexpr double kStaleMs = 100;
+  if (now_ms - scored_ms_ >= kStaleMs) {
+    std::ranges::transform(ranks_, scores_.begin(),
+                           [](const Rank& rank) { return kWeightOfWaiting * rank.waiting() + rank.running(); });
+    scored_ms_ = now_ms;
+  }
+  size_t best = next_rank_;
+  for (size_t turn = 1; turn < ranks_.size(); ++turn) {
+    if (const size_t rank = (next_rank_ + turn) % ranks_.size(); scores_[rank] < scores_[best]) best = rank;
+  }
+  scores_[best] += kWeightOfWaiting;
+  return best;
+}
+
+/// As many as there are free places, the longest prompt first. Each goes to the rank with the fewest prompt tokens,
+/// among those that are not yet as full as the fullest or as the mean will be.
+void Instance::deal_as_trtllm() {
+  int64_t present = 0;
+  int64_t fullest = 0;
+  for (const Rank& rank : ranks_) {
+    present += rank.requests();
+    fullest = std::max<int64_t>(fullest, rank.requests());
+  }
+  const int64_t taken = std::min(std::ssize(queue_), std::ssize(ranks_) * pool_->scheduling.max_requests - present);
+  const int64_t limit = std::max(fullest, divide_up(present + taken, std::ssize(ranks_)));
+  std::ranges::stable_sort(queue_.begin(), queue_.begin() + taken, std::greater<>(),
+                           [&](int32_t request) { return ledger_->workload->requests[request].input_tokens; });
+  for (int64_t left = taken; left > 0; --left, queue_.pop_front()) {
+    const auto rank = std::ranges::min_element(ranks_, {}, [&](const Rank& one) {
+      return std::tuple(one.requests() >= limit, one.prompt_tokens(), one.requests());
+    });
+    assign(queue_.front(), rank - ranks_.begin());
+  }
+}
+
+bool Instance::holds_prompts() {
+  const Scheduling& rules = pool_->scheduling;
+  if (rules.wait_steps == 0 || ranks_.size() == 1) return false;
+  const auto is_idle = [](const Rank& rank) { return rank.decoding() == 0; };
+  const auto ready = std::ranges::count_if(ranks_, &Rank::could_start_prompt);
+  bool holds = std::ranges::none_of(ranks_, &Rank::is_amid_prompt) && !std::ranges::all_of(ranks_, is_idle);
+  if (rules.holding == Holding::kToEveryNthStep) {
+    holds = holds && !has_backlog_ && steps_held_ + 1 < rules.wait_steps;
+  } else {
+    holds = holds && ready > 0 && ready < std::ssize(ranks_) && steps_held_ < rules.wait_steps;
+    if (rules.holding == Holding::kUntilAllHaveOneOrOneIdles)
+      holds = holds && std::ranges::none_of(ranks_, is_idle);
+  }
+  steps_held_ = holds ? steps_held_ + 1 : 0;
+  return holds;
+}
+
+double Instance::start_step(double now_ms) {
+  if (!queue_.empty()) deal_as_trtllm();
+  bool decodes = false;
+  double next_inbound_ms = INFINITY;
+  for (Rank& rank : ranks_) {
+    rank.prepare(now_ms);
+    decodes = decodes || rank.decoding() > 0;
+    next_inbound_ms = std::min(next_inbound_ms, rank.next_inbound_ms());
+  }
+  bool has_prompts = false;
+  if (pool_->role != PoolRole::kDecode && !holds_prompts()) {
+    for (Rank& rank : ranks_) has_prompts = rank.take_prompts() || has_prompts;
+    has_backlog_ = std::ranges::any_of(ranks_, &Rank::could_start_prompt);
+  }
+  is_stepping_ = decodes || has_prompts;
+  return is_stepping_ ? now_ms + price_step(has_prompts) : next_inbound_ms;
+}
+
+/// What it adds that batches are filled up to the size of a graph. If the fullest has none, no rank uses one.
+double Instance::padding_ms(double unpadded_ms) {
+  const Graphs& graphs = pool_->scheduling.graphs;
+  const int unit = graphs.count_tokens ? pool_->verified_tokens() : 1;
+  const auto graph_for = [&](int requests) { return std::ranges::lower_bound(graphs.sizes, requests * unit); };
+  const auto largest = graph_for(std::ranges::max_element(ranks_, {}, &Rank::decoding)->decoding());
+  if (largest == graphs.sizes.end()) return 0;
+  bool is_padded = false;
+  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+    const int requests = ranks_[rank].decoding();
+    const int missing = *(graphs.pad_alone ? graph_for(requests) : largest) / unit - requests;
+    if (missing > 0) decode_loads_[rank].pad(pool_->decode_steps.shapes(), missing);
+    is_padded = is_padded || missing > 0;
+  }
+  return is_padded ? pool_->decode_steps.backbone_times(decode_loads_).total_ms() - unpadded_ms : 0;
+}
+
+double Instance::price_step(bool has_prompts) {
+  const StepModel& model = has_prompts ? pool_->prompt_steps : pool_->decode_steps;
+  std::vector<RankLoad>& loads = has_prompts ? prompt_loads_ : decode_loads_;
+  for (size_t rank = 0; rank < ranks_.size(); ++rank) ranks_[rank].describe(model.shapes(), loads[rank]);
+  const StepParts parts = model.price(loads, pool_->curves ? *pool_->curves : std::span<const ExpertCurve>());
+
+  GpuTimeUse use;
+  use.expert_wait = parts.expert_wait_ms;
+  use.rank_wait = parts.backbone.total_ms() - parts.backbone.mean_rank_ms + parts.sender_wait_ms;
+  use.padding = has_prompts ? 0 : padding_ms(parts.backbone.total_ms());
+  const double luck_ms = boost::random::normal_distribution<>(0, std::sqrt(parts.expert_variance))(stream_);
+  const double busy_ms =
+      parts.total_ms() + std::max(luck_ms, -parts.expert_ms / 2) + pool_->rebalance_ms_per_step + use.padding;
+  use.useful = busy_ms - use.expert_wait - use.rank_wait - use.padding;
+  use.host_wait = has_prompts ? std::max(0.0, pool_->least_prompt_step_ms - busy_ms) : 0;
+
+  const double gpu_ms = pool_->slowness * pool_->layout().gpus();
+  tally_->use += {gpu_ms * use.useful, gpu_ms * use.expert_wait, gpu_ms * use.rank_wait, gpu_ms * use.padding,
+                  gpu_ms * use.host_wait};
+  ++tally_->steps;
+  return pool_->slowness * (busy_ms + use.host_wait);
+}
+
+void Instance::finish_step(double now_ms) {
+  for (Rank& rank : ranks_) rank.finish_step(now_ms);
+  is_stepping_ = false;
+}
+
+}  // namespace moecarlo

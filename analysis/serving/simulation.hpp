@@ -1,0 +1,22 @@
+#pragma once
+
+#include <functional>
+
+#include "analysis/serving/served.hpp"
+#include "analysis/serving/server.hpp"
+#include "analysis/serving/workload.hpp"
+
+namespace moecarlo {
+
+struct SimulationOptions {
+  bool keeps_moments = false;
+  /// Is told now and then how many more requests have ended. It may throw to stop the simulation.
+  std::function<void(int64_t)> on_progress = {};
+};
+
+/// Runs until every request has ended. Each must fit in the cache of a rank, and in a step unless prompts are
+/// chunked.
+Served simulate(const Server& server, const Workload& workload, StreamKey key,
+                const SimulationOptions& options = {});
+
+}  // namespace moecarlo
