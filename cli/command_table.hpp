@@ -19,6 +19,7 @@ struct Command {
 
 // clang-format off
 inline constexpr auto kCommands = std::to_array<Command>({
+  {"size", size_command, "Find what to launch, for the GPUs at hand or for a demand", "SWEEP.toml", {0, 1}, "keys deploy-keys serve-keys output threads force"},
   {"serve", serve_command, "Simulate one deployment request by request: latencies, and where GPU time goes", "SWEEP.toml", {0, 1}, "keys deploy-keys serve-keys output threads force shard"},
   {"deploy", deploy_command, "Find the best decode and prefill pools for a workload, and their cost", "SWEEP.toml", {0, 1}, "keys deploy-keys output threads force"},
   {"run", run_command, "Sample a sweep, store it and print the summary", "SWEEP.toml", {0, 1}, "keys output threads force shard dry-run"},
@@ -28,7 +29,7 @@ inline constexpr auto kCommands = std::to_array<Command>({
   {"explain", explain_command, "Split the imbalance into its causes", "SWEEP.toml", {0, 1}, "keys threads dry-run"},
   {"place", place_command, "Write a placement that --engine sglang, trtllm or ascend loads", "SWEEP.toml", {0, 1}, "keys output threads force dry-run"},
   {"inspect", inspect_command, "Say what is understood from a dump, workload, placement or model file", "FILE", {1, 1}, "keys"},
-  {"calibrate", calibrate_command, "Fit the time model to measured steps, or layer times", "TIMES", {1, 1}, "keys threads"},
+  {"calibrate", calibrate_command, "Fit the time model to your benchmark runs, steps or layer times", "MEASURED", {1, kMaxPoints}, "keys deploy-keys serve-keys output threads force"},
   {"validate", validate_command, "Compute the published figures afresh", "", {0, 0}, "threads"},
   {"merge", merge_command, "Join shards into one result file", "SHARD.h5", {1, kMaxPoints}, "output threads force"},
   {"report", report_command, "Write one interactive HTML page that works offline", "RESULT.h5", {1, 1}, "output force target"},

@@ -59,6 +59,7 @@ struct KernelConstants {
   double work_nvfp4 = kUnknown;
   double work_other = kUnknown;
   double floor_vllm = kUnknown;
+  double floor_tp = kUnknown;  ///< under TP the engines fuse norms into all-reduces, and have low-latency kernels
   // Of a server. `launch` is the host's time for a layer of a step with no CUDA graph, and overheads are
   // milliseconds.
   double launch_sglang = kUnknown;
@@ -124,6 +125,7 @@ inline constexpr auto kKernelConstants = std::to_array<Named<double KernelConsta
     {"overhead_two_pools", &KernelConstants::overhead_two_pools},
     {"prompt_work_nvfp4", &KernelConstants::prompt_work_nvfp4},
     {"prompt_work_other", &KernelConstants::prompt_work_other},
+    {"floor_tp", &KernelConstants::floor_tp},
     {"floor_vllm", &KernelConstants::floor_vllm},
     {"band_ttft_low", &KernelConstants::band_ttft_low},
     {"band_ttft_high", &KernelConstants::band_ttft_high},

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <memory>
 
+#include "analysis/cost/hardware.hpp"
 #include "analysis/serving/workload.hpp"
 
 namespace moecarlo {
@@ -35,13 +36,20 @@ struct Load {
   }
 };
 
-/// Enough requests that the ramp-up is a small part of a run, and that its 99th percentile rests on some.
-inline int64_t requests_to_settle(double per_second, double output_tokens) {
-  constexpr double kUsualTpotSeconds = 0.03;
+/// Enough requests that the ramp-up is a small part of a run, and that its percentiles rest on some. A light load
+/// gets fewer, since each of its requests takes steps of its own.
+inline int64_t requests_to_settle(double per_second, double output_tokens, double max_tpot_ms) {
+  constexpr double kUsualTpotMs = 30;
+  constexpr double kLongestTpotMs = 100;
   constexpr double kLifetimes = 12;
-  constexpr double kLeast = 4000;
-  constexpr double kMost = 1e6;
-  return std::llround(std::clamp(kLifetimes * per_second * output_tokens * kUsualTpotSeconds, kLeast, kMost));
+  constexpr double kLifetimesIfLight = 200;
+  constexpr std::array<double, 3> kBounds{500, 4000, 1e6};
+  const double tpot_ms = max_tpot_ms > kUsualTpotMs && std::isfinite(max_tpot_ms)
+                             ? std::min(max_tpot_ms, kLongestTpotMs)
+                             : kUsualTpotMs;
+  const double in_flight = per_second * output_tokens * tpot_ms / kMsPerSecond;
+  const double least = std::clamp(kLifetimesIfLight * std::max(in_flight, per_second), kBounds[0], kBounds[1]);
+  return std::llround(std::clamp(kLifetimes * in_flight, least, kBounds[2]));
 }
 
 }  // namespace moecarlo

@@ -4,8 +4,20 @@
 #include "io/formats/text/words.hpp"
 
 namespace moecarlo {
+namespace {
 
-void for_each_record(std::string_view text, const std::function<void(const Json&)>& visit) {
+/// SGLang writes an unlimited rate as Python does, which is not JSON.
+std::string with_quoted_infinity(std::string text) {
+  constexpr std::string_view kBare = ": Infinity";
+  for (size_t at = text.find(kBare); at != std::string::npos; at = text.find(kBare, at))
+    text.replace(at, kBare.size(), ": \"inf\"");
+  return text;
+}
+
+}  // namespace
+
+void for_each_record(std::string_view saved, const std::function<void(const Json&)>& visit) {
+  const std::string text = with_quoted_infinity(std::string(saved));
   const auto visit_object = [&](const Json& record) {
     if (!record.is_object())
       refuse("it is {}; it must be an object with a request's fields", shorten(dump(record)));

@@ -13,7 +13,7 @@ inline bool is_json(std::string_view text) {
 }
 
 /// Visits each object of a list, each line of JSON Lines, or the one object of a file. Errors name the record.
-void for_each_record(std::string_view text, const std::function<void(const Json&)>& visit);
+void for_each_record(std::string_view saved, const std::function<void(const Json&)>& visit);
 
 /// A number, which may be written as text; unknown if it is absent or null.
 double number_in(const Json& object, std::string_view name);

@@ -1,7 +1,12 @@
 #include "analysis/planning/calibrate.hpp"
+#include "io/formats/text/files.hpp"
+#include "io/formats/text/output.hpp"
 #include "io/formats/text/words.hpp"
+#include "io/workloads/benchmarks.hpp"
+#include "sweep/commands/calibrate_runs.hpp"
 #include "sweep/commands/commands.hpp"
 #include "sweep/commands/point_tables.hpp"
+#include "sweep/resolve/measured_runs.hpp"
 #include "sweep/resolve/observations.hpp"
 #include "sweep/run/assumptions.hpp"
 
@@ -121,9 +126,9 @@ Fit fit_steps(std::span<const Observation> observations, const Request& request,
           steps_under(observations, {&factors, 1}, request, inputs)};
 }
 
-}  // namespace
-
-Answer calibrate_command(const Request& request, Inputs& inputs) {
+Calibrated calibrate_on_times(const Request& request, Inputs& inputs) {
+  if (request.files.size() > 1)
+    refuse("calibrate takes one table of steps or layer times, and {} is another file", quote(request.files[1]));
   const Observations read = read_observations(request.file(), request.keys, inputs);
   const std::vector<Observation>& observations = read.rows;
   const Fit fit = read.whole_steps ? fit_steps(observations, request, inputs)
@@ -151,7 +156,46 @@ Answer calibrate_command(const Request& request, Inputs& inputs) {
   for (const auto& [key, value] : fit.keys) text += fmt::format("{} = {:.4g}\n", key->name, value);
   Answer answer(table, inputs);
   answer.display = {table, text};
-  return answer;
+  const Point& first = std::ranges::find(observations, true, &Observation::fitted)->point;
+  Settings keys = set_up_keys(first.keys);
+  if (!read.whole_steps) keys.erase("time_model");
+  const std::string_view prefix = !read.whole_steps                            ? ""
+                                  : first.spec.serving.phase == Phase::kDecode ? kDecodePrefix
+                                                                               : kPrefillPrefix;
+  for (const auto& [key, value] : fit.keys) keys.set(prefixed(prefix, key->name), {value});
+  return {answer, keys};
+}
+
+/// The keys under a first line that shows whether they have been edited since.
+std::string sealed(std::string_view keys) {
+  return fmt::format("# Written by moecarlo calibrate ({})\n{}", digest(keys), keys);
+}
+
+/// Only an earlier fit may be replaced, and only if nobody has added to it.
+fs::path fit_target(const Request& request) {
+  const std::vector<fs::path> measured(request.files.begin(), request.files.end());
+  fs::path target = writable_target(request.output, measured);
+  if (request.force || !fs::exists(target) || fs::is_empty(target)) return target;
+  const Buffer old = read_bytes(target, kSmallFileBytes, true);
+  if (old.view() != sealed(old.view().substr(old.view().find('\n') + 1)))
+    refuse("{} exists, and is not as calibrate wrote it; name another output, or give --force to replace it",
+           quote(request.output));
+  return target;
+}
+
+}  // namespace
+
+Answer calibrate_command(const Request& request, Inputs& inputs) {
+  const fs::path target = request.output.empty() ? fs::path() : fit_target(request);
+  const Buffer text = read_text(request.file(), kLargeFileBytes);
+  const bool of_runs = located(request.file(), [&] { return holds_runs(text.view()); });
+  Calibrated found = of_runs ? calibrate_on_runs(request, inputs) : calibrate_on_times(request, inputs);
+  if (target.empty()) return found.answer;
+  write_whole_file(target, sealed(to_toml({{found.keys, ""}})));
+  inputs.notes().note(
+      "wrote", fmt::format("wrote {}, a sweep file for size, serve, run and deploy", printable(request.output)));
+  found.answer.notes = inputs.notes().all();
+  return found.answer;
 }
 
 }  // namespace moecarlo

@@ -70,6 +70,7 @@ Answer analyze_command(const Request& request, Inputs& inputs);
 Answer roofline_command(const Request& request, Inputs& inputs);
 Answer plan_command(const Request& request, Inputs& inputs);
 Answer deploy_command(const Request& request, Inputs& inputs);
+Answer size_command(const Request& request, Inputs& inputs);
 Answer serve_command(const Request& request, Inputs& inputs);
 Answer explain_command(const Request& request, Inputs& inputs);
 Answer place_command(const Request& request, Inputs& inputs);

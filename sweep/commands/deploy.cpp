@@ -102,7 +102,8 @@ Answer deploy_command(const Request& request, Inputs& inputs) {
   for (const Question& question : questions) note_question(question, inputs);
   if (request.watch.on_start) request.watch.on_start();
 
-  SearchProgress progress(request.watch.progress, std::ssize(questions));
+  constexpr int64_t kUsualSamples = 100;
+  SearchProgress progress(request.watch.progress, std::ssize(questions), kUsualSamples);
   Execution how = request.sampling();
   how.watch.progress = nullptr;
   std::vector<Verdict> verdicts;

@@ -23,6 +23,8 @@ Answer merge_command(const Request& request, Inputs& inputs) {
   std::vector<std::unique_ptr<ResultReader>> shards;
   shards.reserve(request.files.size());
   for (const std::string& file : request.files) shards.push_back(std::make_unique<ResultReader>(file));
+  if (shards.front()->provenance().simulated_by == "size")
+    refuse("{} is an answer of size, which has no shards", quote(request.file()));
   std::vector<PointRow> points = join_shards(shards, inputs);
 
   Execution how = request.storing();

@@ -54,9 +54,13 @@ Answer served_answer(std::vector<PointRow> rows, const Inputs& inputs) {
 
 Answer sized_answer(std::vector<PointRow> rows, const Inputs& inputs) {
   Table table = point_table(std::move(rows), served_results(true));
-  table.show({"kind", "layout", "instances", "prefill_layout", "prefill_instances", "decode_layout",
-              "decode_instances", "request_rate", "mean_concurrency", "usd_per_million_tokens", "limited_by",
-              "too_close"});
+  table.show_none();
+  table.show({"label", "kind"});
+  for (const char* key : {"layout", "instances", "decode_layout", "decode_instances", "prefill_layout",
+                          "prefill_instances", "request_rate"}) {
+    if (table.has(key)) table.show({key});
+  }
+  table.show({"gpus_used", "users", "usd_per_million_tokens", "limited_by", "too_close"});
   Answer answer(table, inputs);
   for (size_t row = 0; row < table.rows(); ++row) {
     if (const std::string text = text_at(table, row, "answer"); !text.empty())

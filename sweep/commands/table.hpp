@@ -33,6 +33,11 @@ class Table {
   /// The same, but for those whose values all equal `usual`.
   void show_unless_all(double usual, std::initializer_list<std::string_view> names);
 
+  void show_none() { shown_.clear(); }
+
+  [[nodiscard]] bool has(std::string_view name) const {
+    return std::ranges::count(columns_, name, &Column::name) > 0;
+  }
   [[nodiscard]] size_t rows() const { return rows_; }
   [[nodiscard]] std::span<const Column> columns() const { return columns_; }
   /// The numbers of the columns that are shown.

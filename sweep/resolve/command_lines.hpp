@@ -1,12 +1,17 @@
 #pragma once
 
-#include "sweep/resolve/point.hpp"
+#include "sweep/resolve/serve_point.hpp"
 
 // From a point back to the commands that a user would type, quoted for a POSIX shell.
 namespace moecarlo {
 
 std::string run_command_line(const Point& point);
 /// Empty if the engine loads no placement, or if there is nothing to plan.
-std::string place_command_line(const Point& point);
+std::string place_command_line(const Point& point, std::optional<double> batch = {});
+
+std::string serve_command_line(const ServePoint& point);
+/// Two benchmark runs, at a light load and at `concurrency`, and the calibrate command that takes them: a line
+/// each. With one pool they are of a single instance.
+std::string benchmark_command_lines(const ServePoint& point, double concurrency);
 
 }  // namespace moecarlo

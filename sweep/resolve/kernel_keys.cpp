@@ -42,7 +42,8 @@ void fill_serving_factors(Row& row, const KernelConstants& constants) {
   const bool decode = row.text("phase") == "decode";
   const double floor =
       constants.*(engine.empty() ? &KernelConstants::floor_trtllm : find_named(serving_engines(), engine).floor);
-  row.fill("floor_factor", constants.floor_scale * (decode ? floor : 1));
+  row.fill("floor_factor",
+           constants.floor_scale * (decode ? floor * (row["attention_tp"] > 1 ? constants.floor_tp : 1) : 1));
   row.fill("work_factor", !decode                                ? 1
                           : row.text("weight_format") == "nvfp4" ? constants.work_nvfp4
                                                                  : constants.work_other);

@@ -28,6 +28,27 @@ Row given_keys(const PointRow& point) {
   return keys;
 }
 
+std::vector<Asked> combinations_of(const Sweep& sweep, int most, std::string_view command) {
+  double count = 0;
+  for (const Case& one : sweep) count += one.settings.count();
+  if (count > most)
+    refuse("the keys make {} combinations, and {} takes at most {}; shorten the lists", count, command, most);
+  std::vector<Asked> all;
+  for (const Case& one : sweep)
+    one.settings.for_each([&](const Row& keys) { all.push_back({keys, one.place, ""}); });
+  for (const Field key : all_keys()) {
+    if (std::ranges::all_of(all,
+                            [&](const Asked& one) { return same_value(one.keys[key], all.front().keys[key]); }))
+      continue;
+    for (Asked& one : all) {
+      if (one.keys.has(key))
+        one.label += fmt::format("{}{} = {}", one.label.empty() ? "" : ", ", key->name,
+                                 printable(to_text(key->type, one.keys[key])));
+    }
+  }
+  return all;
+}
+
 const Row& initial_values() {
   static const Row values = [] {
     Row row;

@@ -2,6 +2,8 @@
 
 #include "io/store/point.hpp"
 
+#include "io/config/keys/settings.hpp"
+
 // What the parts of resolving share.
 namespace moecarlo {
 
@@ -12,6 +14,15 @@ Row parse_keys(std::string_view words);
 PointRow given_point(const Row& keys);
 /// The keys that were given.
 Row given_keys(const PointRow& point);
+
+/// One combination of a sweep's keys.
+struct Asked {
+  Row keys;
+  std::string place;
+  std::string label;  ///< the keys in which it differs from the others
+};
+/// Refuses more than `most`, in the name of a command.
+std::vector<Asked> combinations_of(const Sweep& sweep, int most, std::string_view command);
 
 /// The constant defaults.
 const Row& initial_values();

@@ -75,7 +75,8 @@ Load resolve_load(Row& keys, Inputs& inputs) {
   if (keys.has("concurrency"))
     keys.fill("requests", std::min<double>(kRequestsOfClient * keys["concurrency"], kMaxRequests));
   if (load.per_second)
-    keys.fill("requests", static_cast<double>(requests_to_settle(*load.per_second, load.lengths.output_tokens)));
+    keys.fill("requests", static_cast<double>(requests_to_settle(*load.per_second, load.lengths.output_tokens,
+                                                                 keys["max_tpot_ms"])));
   load.requests = keys.large("requests");
   load.burstiness = keys.find("burstiness").value_or(1);
   load.seed = keys.has("seed") ? keys.large("seed") : 0;

@@ -174,20 +174,6 @@ double describe_prefill(Row& keys, PoolQuestion& pool) {
   return prompts;
 }
 
-void label_by_differences(std::span<Question> questions) {
-  for (const Field key : all_keys()) {
-    const auto differs = [&](const Question& one) {
-      return !same_value(one.keys[key], questions.front().keys[key]);
-    };
-    if (std::ranges::none_of(questions, differs)) continue;
-    for (Question& one : questions) {
-      if (one.keys.has(key))
-        one.label += fmt::format("{}{} = {}", one.label.empty() ? "" : ", ", key->name,
-                                 printable(to_text(key->type, one.keys[key])));
-    }
-  }
-}
-
 }  // namespace
 
 Point PoolQuestion::point(const Shape& shape, int batch, Inputs& inputs, std::optional<int> most_steps) const {
@@ -245,18 +231,11 @@ Question resolve_question(const Row& given, Inputs& inputs) {
 }
 
 std::vector<Question> resolve_questions(const Sweep& sweep, Inputs& inputs) {
-  double count = 0;
-  for (const Case& one : sweep) count += one.settings.count();
-  if (count > kMostQuestions)
-    refuse("the keys make {} combinations, and deploy searches at most {}; shorten the lists", count,
-           kMostQuestions);
   std::vector<Question> questions;
-  for (const Case& one : sweep) {
-    located(one.place, [&] {
-      one.settings.for_each([&](const Row& keys) { questions.push_back(resolve_question(keys, inputs)); });
-    });
+  for (const Asked& asked : combinations_of(sweep, kMostQuestions, "deploy")) {
+    questions.push_back(located(asked.place, [&] { return resolve_question(asked.keys, inputs); }));
+    questions.back().label = asked.label;
   }
-  label_by_differences(questions);
   return questions;
 }
 

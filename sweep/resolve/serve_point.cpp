@@ -200,6 +200,7 @@ ServePoint resolve_serving(const Row& given, Inputs& inputs) {
   keys.fill("engine", intern("vllm"));
   fill_accept_length(keys, inputs.notes());
   Row question = keys;
+  if (keys["min_user_speed"] > 0) question["max_tpot_ms"] = kMsPerSecond / keys["min_user_speed"];
   ServePoint point;
   point.load = resolve_load(question, inputs);
   const Workload workload = point.load.make();
@@ -227,7 +228,6 @@ ServePoint resolve_serving(const Row& given, Inputs& inputs) {
   question.fill("ttft_overhead_ms",
                 point.pools.size() > 1 ? constants.overhead_two_pools : constants.overhead_one_pool);
   question.fill("percentile", kUsualPercentile);
-  if (keys["min_user_speed"] > 0) question["max_tpot_ms"] = kMsPerSecond / keys["min_user_speed"];
   point.targets = {question.find("max_ttft_ms").value_or(INFINITY), question.find("max_tpot_ms").value_or(INFINITY),
                    question["percentile"]};
   if (keys.has("concurrency")) point.concurrency = keys.large("concurrency");
@@ -236,9 +236,7 @@ ServePoint resolve_serving(const Row& given, Inputs& inputs) {
   point.wants_ranges = keys.find("ranges").value_or(1) == 1;
   point.ttft_range = {keys.find("ttft_range_low").value_or(constants.band_ttft_low),
                       keys.find("ttft_range_high").value_or(constants.band_ttft_high)};
-  for (const PoolPlan& pool : point.pools) {
-    if (point.misfit.empty()) point.misfit = misfit_of(pool, workload, point.cached_input_share);
-  }
+  for (PoolPlan& pool : point.pools) pool.misfit = misfit_of(pool, workload, point.cached_input_share);
   for (const UserRequest& request : workload.requests)
     point.longest_context = std::max(point.longest_context, 0.0 + request.input_tokens + request.output_tokens);
   point.keys = row_of(given, question, point, inputs);
@@ -246,19 +244,15 @@ ServePoint resolve_serving(const Row& given, Inputs& inputs) {
 }
 
 std::vector<ServePoint> expand_serving(const Sweep& sweep, Inputs& inputs) {
-  double count = 0;
-  for (const Case& one : sweep) count += one.settings.count();
-  if (count > kMostPoints)
-    refuse("the keys make {} combinations, and serve takes at most {}; shorten the lists", count, kMostPoints);
   std::vector<ServePoint> points;
-  for (const Case& one : sweep) {
-    located(one.place, [&] {
-      if (one.settings.has("gpus")) refuse("gpus is a key of size and deploy; serve takes layout and instances");
-      one.settings.for_each([&](const Row& keys) {
-        points.push_back(resolve_serving(keys, inputs));
-        points.back().keys.index = std::ssize(points) - 1;
-        if (!points.back().misfit.empty()) refuse("{}", points.back().misfit);
-      });
+  for (const Asked& asked : combinations_of(sweep, kMostPoints, "serve")) {
+    located(asked.place, [&] {
+      if (asked.keys.has("gpus")) refuse("gpus is a key of size and deploy; serve takes layout and instances");
+      points.push_back(resolve_serving(asked.keys, inputs));
+      points.back().keys.index = std::ssize(points) - 1;
+      for (const PoolPlan& pool : points.back().pools) {
+        if (!pool.misfit.empty()) refuse("{}", pool.misfit);
+      }
     });
   }
   return points;

@@ -17,12 +17,14 @@ struct PoolPlan {
   Scheduling scheduling;
   CacheSize cache;
   double least_prompt_step_ms = 0;
+  std::string misfit;  ///< why some request can never be served; empty if all can
 
   [[nodiscard]] Layout layout() const { return point.spec.layout; }
   [[nodiscard]] int gpus() const { return instances * layout().gpus(); }
   [[nodiscard]] std::string_view prefix() const {
     return role == PoolRole::kBoth ? "" : role == PoolRole::kDecode ? kDecodePrefix : kPrefillPrefix;
   }
+  [[nodiscard]] std::pair<double, double> band() const { return point.spec.serving.time.band(layout()); }
   [[nodiscard]] Launch launch() const;
 };
 
@@ -37,7 +39,6 @@ struct ServePoint {
   bool wants_ranges = true;
   std::pair<double, double> ttft_range;
   double longest_context = 0;
-  std::string misfit;  ///< why some request can never be served; empty if all can
 
   [[nodiscard]] int gpus() const { return pools.front().gpus() + (pools.size() > 1 ? pools.back().gpus() : 0); }
   [[nodiscard]] const ServingEngine& engine() const { return *pools.front().point.engine; }

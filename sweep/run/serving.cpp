@@ -5,8 +5,6 @@ namespace {
 
 StreamKey key_of(const Load& load) { return StreamKey::of(load.seed, Purpose::kServing); }
 
-std::pair<double, double> band_of(const PoolPlan& pool) { return pool.point.spec.serving.time.band(pool.layout()); }
-
 }  // namespace
 
 ServedSource Simulated::source() const {
@@ -47,7 +45,7 @@ Service serve_once(const Server& server, const Load& load, const Targets& target
 }
 
 int runs_in_full(const ServePoint& point) {
-  const auto has_band = [](const PoolPlan& pool) { return is_known(band_of(pool).first + band_of(pool).second); };
+  const auto has_band = [](const PoolPlan& pool) { return is_known(pool.band().first + pool.band().second); };
   return point.wants_ranges && std::ranges::all_of(point.pools, has_band) ? 3 : 1;
 }
 
@@ -57,7 +55,7 @@ Simulated serve_in_full(const ServePoint& point, const Server& server, const Sim
   for (int end = 1; end < runs_in_full(point); ++end) {
     Server other = server;
     for (size_t pool = 0; pool < other.pools.size(); ++pool)
-      other.pools[pool].slowness = end == 1 ? band_of(point.pools[pool]).first : band_of(point.pools[pool]).second;
+      other.pools[pool].slowness = end == 1 ? point.pools[pool].band().first : point.pools[pool].band().second;
     const Served served = simulate(other, run.workload, key_of(point.load), {false, options.on_progress});
     run.at_ends.push_back(Service::of(other, run.workload, served, point.targets));
   }

@@ -17,11 +17,12 @@ struct Progress {
 class SearchProgress {
  public:
   /// `progress` may be null.
-  SearchProgress(Progress* progress, int64_t searches) : progress_(progress) {
+  SearchProgress(Progress* progress, int64_t searches, int64_t usual_trials)
+      : progress_(progress), usual_trials_(usual_trials) {
     if (progress_ != nullptr) progress_->total += searches * kWorkOfSearch;
   }
 
-  void count_trial() { advance(left_ / kUsualTrials); }
+  void count_trial() { advance(left_ / usual_trials_); }
   void end_search() {
     advance(left_);
     left_ = kWorkOfSearch;
@@ -29,7 +30,6 @@ class SearchProgress {
 
  private:
   static constexpr int64_t kWorkOfSearch = 3'000'000'000;
-  static constexpr int64_t kUsualTrials = 100;
 
   void advance(int64_t work) {
     left_ -= work;
@@ -37,6 +37,7 @@ class SearchProgress {
   }
 
   Progress* progress_;
+  int64_t usual_trials_;
   std::atomic<int64_t> left_ = kWorkOfSearch;
 };
 

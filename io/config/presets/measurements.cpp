@@ -15,7 +15,7 @@ struct KeyColumn {
 };
 
 std::vector<KeyColumn> name_columns(const CsvReader& table, std::span<const std::string_view> measured,
-                                    std::vector<std::string>& ignored) {
+                                    std::vector<std::string>& ignored, bool needs_batch) {
   std::vector<KeyColumn> columns;
   std::vector<std::string> seen;
   for (const std::string& heading : table.header()) {
@@ -30,7 +30,7 @@ std::vector<KeyColumn> name_columns(const CsvReader& table, std::span<const std:
     seen.push_back(name);
   }
   const auto has = [&](std::string_view name) { return std::ranges::count(seen, name) > 0; };
-  if (!std::ranges::any_of(measured, has) || !(has("requests_per_gpu") || has("tokens_per_gpu"))) {
+  if (!std::ranges::any_of(measured, has) || !(!needs_batch || has("requests_per_gpu") || has("tokens_per_gpu"))) {
     refuse("it needs a header with requests_per_gpu or tokens_per_gpu, and {}; its columns are: {}",
            fmt::join(measured, " or "), shorten(fmt::format("{}", fmt::join(table.header(), ", "))));
   }
@@ -40,10 +40,10 @@ std::vector<KeyColumn> name_columns(const CsvReader& table, std::span<const std:
 }  // namespace
 
 std::vector<Measurement> read_measurements(std::string_view text, std::span<const std::string_view> measured,
-                                           std::vector<std::string>& ignored) {
+                                           std::vector<std::string>& ignored, bool needs_batch) {
   constexpr size_t kMaxRows = 10'000;
   CsvReader table(text);
-  const auto columns = name_columns(table, measured, ignored);
+  const auto columns = name_columns(table, measured, ignored, needs_batch);
   std::vector<Measurement> rows;
   while (table.next()) {
     if (rows.size() == kMaxRows) refuse("it has more than the {} rows allowed", kMaxRows);
@@ -68,7 +68,7 @@ std::vector<Measurement> read_measurements(std::string_view text, std::span<cons
     if (std::ranges::none_of(row.values, [](double value) { return value > 0; })) {
       refuse("{}: {} is empty", row.place, fmt::join(measured, " or "));
     }
-    if (!row.keys.has("requests_per_gpu") && !row.keys.has("tokens_per_gpu"))
+    if (needs_batch && !row.keys.has("requests_per_gpu") && !row.keys.has("tokens_per_gpu"))
       refuse("{}: the batch is empty", row.place);
   }
   if (rows.empty()) refuse("it has a header but no rows");

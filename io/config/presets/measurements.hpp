@@ -14,10 +14,10 @@ struct Measurement {
   std::string place;
 };
 
-/// Columns may be keys or among `measured`, in any order and letter case. Each row must have a measured value and a
-/// batch. Other columns go to `ignored`.
+/// Columns may be keys or among `measured`, in any order and letter case. Each row must have a measured value, and
+/// with `needs_batch` a batch. Other columns go to `ignored`.
 std::vector<Measurement> read_measurements(std::string_view text, std::span<const std::string_view> measured,
-                                           std::vector<std::string>& ignored);
+                                           std::vector<std::string>& ignored, bool needs_batch = true);
 
 /// A measured curve of step time over requests per GPU.
 struct Baseline {

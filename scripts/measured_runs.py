@@ -1,0 +1,94 @@
+"""Simulates the measured runs, and reports the errors.
+
+    python3 scripts/measured_runs.py build/moecarlo TABLES
+
+docs/validation.md describes the table, runs.tsv, and has the figures.
+"""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from fitting import Program
+
+# Each measured figure, and the result that predicts it.
+FIGURES = {"throughput": "output_tokens_per_s_per_gpu", "tpot": "tpot_ms_p50", "ttft": "ttft_ms_p50"}
+RANGED = ("output_tokens_per_s_per_gpu", "tpot_ms_p50", "ttft_ms_p50")
+# The runs' routing was not published, so this stands in for it.
+SKEW = 0.5
+
+
+def read_runs(tables: Path) -> pd.DataFrame:
+    return pd.read_csv(tables / "runs.tsv", sep="\t", dtype={"graph_sizes": str})
+
+
+def cases_of(runs: pd.DataFrame) -> list[dict[str, Any]]:
+    """The columns up to length_spread are keys."""
+    rows = runs.loc[:, "model":"length_spread"].to_dict("records")
+    return [{key: value for key, value in row.items() if pd.notna(value)} | {"skew": SKEW} for row in rows]
+
+
+def error_percent(predicted: pd.Series, measured: pd.Series) -> pd.Series:
+    return 100 * (predicted / measured - 1)
+
+
+def errors_of(runs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+    """TTFT is the mean for the wide runs, since that is all that most of them published, and else the median."""
+    errors = pd.DataFrame({name: error_percent(ours[column], runs[column]) for name, column in FIGURES.items()})
+    errors["ttft"] = errors["ttft"].mask(runs["set"] == "wide", error_percent(ours.ttft_ms_mean, runs.ttft_ms_mean))
+    return errors
+
+
+def coverage_of(runs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+    """1 where a measured figure is inside its range, 0 where it is outside, and missing where either is."""
+    inside = {}
+    for name in RANGED:
+        known = runs[name].notna() & ours[f"{name}_low"].notna()
+        inside[name] = runs[name].between(ours[f"{name}_low"], ours[f"{name}_high"]).astype(float).where(known)
+    return pd.DataFrame(inside)
+
+
+def step_errors(program: Program, runs: pd.DataFrame, *words: str) -> pd.Series:
+    """Of `run` on the rows that have a pure step of decode, at the mean context."""
+    rows = runs[runs.decode_step_ms.notna()]
+    keys = ["model", "hardware", "engine", "weight_format", "dense_format", "kv_format", "routing", "placement"]
+    cases = []
+    for case, row in zip(cases_of(rows), rows.itertuples(), strict=True):
+        ranks = row.ep * row.expert_tp / row.attention_tp
+        step = {key: case[key] for key in [*keys, "ep", "attention_tp", "expert_tp", "collective"] if key in case}
+        step |= {"requests_per_gpu": max(1, round(row.concurrency / ranks)), "time_model": "kernels", "steps": 64}
+        cases.append(step | {"context": row.input_tokens + row.output_tokens // 2})
+    ours = program.price("run", cases, "--force", *words).set_index(rows.index)
+    return error_percent(ours.step_ms, rows.decode_step_ms)
+
+
+def report(runs: pd.DataFrame, ours: pd.DataFrame) -> None:
+    pd.set_option("display.width", 120, "display.max_columns", None)
+    errors = errors_of(runs, ours)
+    for by in (["set"], ["set", "kind"], ["set", "model"], ["set", "engine"], ["hardware"]):
+        groups = [runs[column] for column in by]
+        table = errors.abs().groupby(groups).median().join(errors.groupby(groups).median().add_suffix("_bias"))
+        print(table.assign(runs=errors.groupby(groups).size()).round(1), end="\n\n")
+    if ours.tpot_ms_p50_low.notna().any():
+        print("Share inside the range:", coverage_of(runs, ours).groupby(runs["set"]).mean().round(2), sep="\n")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("program")
+    parser.add_argument("tables", type=Path)
+    arguments = parser.parse_args()
+    runs = read_runs(arguments.tables)
+    with tempfile.TemporaryDirectory() as scratch:
+        program = Program(arguments.program, Path(scratch))
+        report(runs, program.price("serve", cases_of(runs)))
+        steps = step_errors(program, runs).abs()
+    print(f"{len(steps)} steps of decode: median {steps.median():.1f}%, 90th percentile {steps.quantile(0.9):.1f}%")
+
+
+if __name__ == "__main__":
+    main()

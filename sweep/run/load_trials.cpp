@@ -1,0 +1,66 @@
+#include "sweep/run/load_trials.hpp"
+
+#include "analysis/planning/steady_state.hpp"
+#include "sweep/run/serving.hpp"
+
+namespace moecarlo {
+
+int64_t Trial::final_requests(double rate) const {
+  const ServePoint& point = proposal.design.point;
+  if (question_->requests_are_pinned) return point.load.requests;
+  const int64_t settled = requests_to_settle(rate, point.load.lengths.output_tokens, point.targets.tpot_ms);
+  return point.load.recorded ? std::max(settled, point.load.requests) : settled;
+}
+
+double Trial::lightest_rate() const {
+  constexpr double kInFlight = 0.1;
+  constexpr double kUsualTpotSeconds = 0.02;
+  constexpr double kUsualPromptSeconds = 0.5;
+  return kInFlight * proposal.instances.front() /
+         (kUsualPromptSeconds + proposal.design.point.load.lengths.output_tokens * kUsualTpotSeconds);
+}
+
+Service Trial::run(double rate, Draw draw) const {
+  constexpr size_t kLeastToHalve = 400;
+  constexpr int64_t kLongRun = 20'000;
+  Load load = proposal.design.point.load;
+  load.per_second = rate;
+  load.requests = final_requests(rate);
+  if (draw != Draw::kFinal) load.seed = mix(load.seed) + static_cast<uint64_t>(draw);
+  if (draw == Draw::kSearch && load.requests > kLongRun) load.requests = std::max(kLongRun, load.requests / 2);
+  if (const size_t size = load.recorded ? load.recorded->requests.size() : 0;
+      size >= kLeastToHalve && (draw == Draw::kSearch || draw == Draw::kSecond)) {
+    Workload half =
+        draw == Draw::kSearch ? slice_of(*load.recorded, 0, size / 2) : slice_of(*load.recorded, size / 2, size);
+    if (!load.time_scale || is_known(half.rate()))
+      load.recorded = std::make_shared<const Workload>(std::move(half));
+  }
+  Server server = server_;
+  for (size_t pool = 0; pool < server.pools.size(); ++pool) server.pools[pool].instances = proposal.instances[pool];
+  return serve_once(server, load, proposal.design.point.targets, *options_);
+}
+
+Service Trial::search_run(double rate) const { return run(rate, Draw::kSearch); }
+
+Service Trial::final_run(double rate) const { return run(rate, Draw::kFinal); }
+
+double Trial::rate_at_end(bool is_slow) const {
+  constexpr double kFirstStep = 0.15;
+  constexpr double kTolerance = 0.04;
+  if (runs_in_full(proposal.design.point) == 1) return kUnknown;
+  Trial other = *this;
+  for (size_t pool = 0; pool < server_.pools.size(); ++pool) {
+    const auto [fast, slow] = proposal.design.point.pools[pool].band();
+    other.server_.pools[pool].slowness = is_slow ? slow : fast;
+  }
+  const double guess = proposal.rate / std::pow(other.server_.pools.front().slowness, 2);
+  return highest_rate({guess, lightest_rate(), kFirstStep, kTolerance},
+                      [&](double rate) { return other.search_run(rate).meets_targets; });
+}
+
+bool Trial::is_confirmed(double rate) const {
+  return std::ranges::all_of(std::array{Draw::kSecond, Draw::kFinal, Draw::kThird},
+                             [&](Draw draw) { return run(rate, draw).meets_targets; });
+}
+
+}  // namespace moecarlo
