@@ -1,9 +1,9 @@
-"""Opens, runs and plots moecarlo's results. Every number comes from a result file, the program or its engine."""
+"""Opens, runs and plots moecarlo's results."""
 
 from moecarlo._errors import InputError, ProgramError
-from moecarlo._program import run, table
+from moecarlo._program import run, serve, size, table
 from moecarlo._result import Result, open
 from moecarlo._simulator import Simulator
 from moecarlo._version import __version__
 
-__all__ = ["InputError", "ProgramError", "Result", "Simulator", "__version__", "open", "run", "table"]
+__all__ = ["InputError", "ProgramError", "Result", "Simulator", "__version__", "open", "run", "serve", "size", "table"]

@@ -6,15 +6,16 @@ import hashlib
 import io
 import numbers
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from moecarlo._errors import InputError
 
-ARRAY_KEYS = ("traffic", "plan_traffic", "placement_file", "traffic_placement")
+ARRAY_KEYS = ("traffic", "plan_traffic", "placement_file", "traffic_placement", "workload")
 _DIGEST_LETTERS = 16
 
 
@@ -51,15 +52,40 @@ def _is_one_array(value: Any) -> bool:
     return isinstance(value, numbers.Number)
 
 
+def _saved(content: bytes | memoryview, folder: Path) -> str:
+    name = f"array:{hashlib.sha256(content).hexdigest()[:_DIGEST_LETTERS]}"
+    (folder / name).write_bytes(content)
+    return name
+
+
+def _workload_text(value: Any, folder: Path) -> str:
+    """Columns become JSON lines, which can hold a list of hash_ids too."""
+    if isinstance(value, pd.DataFrame | Mapping) or getattr(getattr(value, "dtype", None), "names", None):
+        try:
+            requests = pd.DataFrame(value)
+        except ValueError as error:
+            raise InputError(f"workload is not a table of requests: {error}") from error
+        for name in requests.select_dtypes("timedelta"):  # JSON would drop their unit
+            requests[f"{name}_s"] = requests.pop(name).dt.total_seconds()
+        lines = requests.to_json(orient="records", lines=True, date_format="iso", date_unit="us", double_precision=15)
+        return _saved(lines.encode(), folder)
+    if _is_one_array(value):
+        raise InputError(
+            'workload is an array without names; give {"input_tokens": ..., "output_tokens": ..., "arrival_s": ...}'
+        )
+    is_list = isinstance(value, Iterable) and not isinstance(value, str)
+    return ",".join(_workload_text(item, folder) for item in value) if is_list else text_of(value)
+
+
 def file_text(value: Any, key: str, folder: Path) -> str:
+    if key == "workload":
+        return _workload_text(value, folder)
     if not _is_one_array(value):
         is_list = isinstance(value, Iterable) and not isinstance(value, str)
         return ",".join(file_text(item, key, folder) for item in value) if is_list else text_of(value)
     saved = io.BytesIO()
     np.save(saved, np.ascontiguousarray(as_numbers(value, key)))
-    name = f"array:{hashlib.sha256(saved.getbuffer()).hexdigest()[:_DIGEST_LETTERS]}"
-    (folder / name).write_bytes(saved.getbuffer())
-    return name
+    return _saved(saved.getbuffer(), folder)
 
 
 def key_texts(keys: dict[str, Any], folder: Path) -> dict[str, str]:

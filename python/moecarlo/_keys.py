@@ -9,12 +9,15 @@ from typing import Any
 import pandas as pd
 
 BATCH_KEYS = ("requests_per_gpu", "tokens_per_gpu")
-# Where nothing says which columns are keys, they are those before this one.
+LOAD_KEYS = ("request_rate", "concurrency")
+# The first result in a file of format 1. Where nothing says which columns are keys, they are those before one of these.
 FIRST_RESULT = "slots"
-_LEADING = ("model", "hardware", "traffic", "engine", "ep")
+_FIRST_RESULTS = (FIRST_RESULT, "group_gpus", "meets_target")
+_LEADING = ("model", "hardware", "traffic", "engine", "layout", "ep")
 _FORMS = {
     "model": "{}",
     "hardware": "{}",
+    "layout": "{}",
     "ep": "EP{}",
     "requests_per_gpu": "{} requests",
     "tokens_per_gpu": "{} tokens",
@@ -23,7 +26,7 @@ _FORMS = {
 
 def _varying_keys(rows: pd.DataFrame) -> list[str]:
     """Those that the user gave come before those that follow from them."""
-    keys = rows.attrs.get("keys") or list(takewhile(lambda name: name != FIRST_RESULT, rows.columns))
+    keys = rows.attrs.get("keys") or list(takewhile(lambda name: name not in _FIRST_RESULTS, rows.columns))
     given = rows.attrs.get("given", keys)
     ordered = dict.fromkeys([*(key for key in _LEADING if key in given), *given, *keys])
     return [key for key in ordered if key in rows and rows[key].nunique(dropna=False) > 1]

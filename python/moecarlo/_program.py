@@ -3,6 +3,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,7 +20,8 @@ from moecarlo._errors import InputError, ProgramError
 from moecarlo._result import Result
 
 ERROR_MARK = "moecarlo: error: "
-_FLAGS = ("force", "dry_run")
+_FLAGS = ("force", "dry_run", "all_notes")
+FilePath = str | os.PathLike[str]
 
 
 def _program() -> str:
@@ -31,7 +33,7 @@ def _program() -> str:
     return found
 
 
-def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool) -> bytes:
+def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool) -> tuple[bytes, str]:
     words = [_program(), command, *(f"--{flag}" for flag in _FLAGS if keys.get(flag))]
     with tempfile.TemporaryDirectory(prefix="moecarlo-") as arrays:
         texts = key_texts({key: value for key, value in keys.items() if key not in _FLAGS}, Path(arrays))
@@ -42,8 +44,8 @@ def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool)
         return _output_of(words, quiet)
 
 
-def _output_of(words: list[str], quiet: bool) -> bytes:
-    """The program's progress and notes go to sys.stderr as they come, so a notebook shows them."""
+def _output_of(words: list[str], quiet: bool) -> tuple[bytes, str]:
+    """Its stdout and stderr. The program's progress and notes go to sys.stderr as they come, so a notebook shows them."""
     environment = {"MOECARLO_PYTHON": sys.executable} | dict(os.environ)
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     said = ""
@@ -65,29 +67,20 @@ def _output_of(words: list[str], quiet: bool) -> bytes:
             message = said.partition(ERROR_MARK)[2].strip() or f"moecarlo {words[1]} ended with status {status}"
             raise (InputError if status == 2 else ProgramError)(message)
         output.seek(0)
-        return output.read()
+        return output.read(), said
 
 
-def run(
-    sweep: str | os.PathLike[str] | None = None,
-    *,
-    output: str | os.PathLike[str] | None = None,
-    quiet: bool = False,
-    **keys: Any,
-) -> Result:
-    """Runs `moecarlo run` and opens its result.
-
-    Keys and options have their usual names, a list makes an axis, and an array serves for a file of counts, picks or
-    a placement. Without `output`, the file is a temporary one that lasts as long as the result.
-    `quiet` hides the progress bar and the notes.
-    """
+def _stored(command: str, sweep: FilePath | None, output: FilePath | None, quiet: bool, keys: dict[str, Any]) -> Result:
     if keys.get("dry_run"):
-        raise InputError('a dry run has no result to open; use table("run", dry_run=True, ...)')
+        raise InputError(f'a dry run has no result to open; use table("{command}", dry_run=True, ...)')
     folder = tempfile.mkdtemp(prefix="moecarlo-") if output is None else None
     path = Path(folder, "result.h5") if folder is not None else Path(text_of(output))
     try:
         options = {"output": path, "progress": "never" if quiet else "always"}
-        _call("run", [] if sweep is None else [sweep], keys | options, quiet)
+        options |= {"format": "json"} if command == "size" else {}
+        printed, said = _call(command, [] if sweep is None else [sweep], keys | options, quiet)
+        if command == "size" and not json.loads(printed):  # the output is then as it was before
+            raise InputError("; ".join(re.findall("nothing qualifies.*", said)))
         result = Result(path)
     except BaseException:
         if folder is not None:
@@ -98,9 +91,29 @@ def run(
     return result
 
 
+def run(sweep: FilePath | None = None, *, output: FilePath | None = None, quiet: bool = False, **keys: Any) -> Result:
+    """Runs `moecarlo run` and opens its result.
+
+    Keys and options have their usual names, a list makes an axis, and an array serves for a file of counts, picks or
+    a placement. Without `output`, the file is a temporary one that lasts as long as the result.
+    `quiet` hides the progress bar and the notes.
+    """
+    return _stored("run", sweep, output, quiet, keys)
+
+
+def serve(sweep: FilePath | None = None, *, output: FilePath | None = None, quiet: bool = False, **keys: Any) -> Result:
+    """The same for `moecarlo serve`. `workload` may be a DataFrame, or a dict of arrays, with a file's columns."""
+    return _stored("serve", sweep, output, quiet, keys)
+
+
+def size(sweep: FilePath | None = None, *, output: FilePath | None = None, quiet: bool = False, **keys: Any) -> Result:
+    """The same for `moecarlo size`, with the best row first. If nothing qualifies, an InputError says how near."""
+    return _stored("size", sweep, output, quiet, keys)
+
+
 def table(command: str, *files: Any, quiet: bool = False, **keys: Any) -> pd.DataFrame:
     """The rows that any other command prints, such as `table("explain", model="deepseek-v3", ep=32, ...)`."""
     if command == "report":
         raise InputError("report gives a page and no rows; use moecarlo.report.render(path)")
-    rows = json.loads(_call(command, files, keys | {"format": "json"}, quiet))
+    rows = json.loads(_call(command, files, keys | {"format": "json"}, quiet)[0])
     return pd.DataFrame([{key: float("nan") if value is None else value for key, value in row.items()} for row in rows])

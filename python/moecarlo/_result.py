@@ -64,7 +64,12 @@ class Result:
     @property
     def has_samples(self) -> bool:
         """False for a file from `roofline`, which holds only a summary."""
-        return bool(self._provenance.get("sampled", True))
+        return bool(self._provenance.get("sampled", True) or self.simulated_by)
+
+    @property
+    def simulated_by(self) -> str:
+        """Whether the file is from "serve" or from "size"; empty if it is from another command."""
+        return str(self._provenance.get("simulated_by", ""))
 
     @property
     def notes(self) -> list[str]:
@@ -100,6 +105,12 @@ class Result:
             if "drafter" in member_names(group):
                 return xr.Dataset(self._variables(group["drafter"]))
         raise KeyError(f"point {number} has no drafter")
+
+    def requests(self, index: SupportsIndex | None = None, /, **keys: Any) -> pd.DataFrame:
+        """The requests of one point of `serve` or `size`, in order of arrival, with their TTFT, TPOT and latency."""
+        if not self.simulated_by:
+            raise InputError(f"{self.path} holds no requests, which serve and size make")
+        return requests_of(self.point(index, **keys))
 
     def close(self) -> None:
         self._file.close()
@@ -171,6 +182,18 @@ class Result:
         if len(rows) != 1:
             raise KeyError(f"{len(rows)} points match; choose by {', '.join(axes_of(rows)) or 'index'}")
         return int(rows.index[0])
+
+
+def requests_of(point: xr.Dataset) -> pd.DataFrame:
+    if "request" not in point.dims:
+        raise InputError("the point has no requests, which serve and size make")
+    requests: pd.DataFrame = point.drop_dims(["moment", "rank"]).to_dataframe()
+    later_tokens = (requests["output_tokens"] - 1).where(requests["output_tokens"] > 1)
+    return requests.assign(
+        ttft_ms=requests["first_token_ms"] - requests["arrival_ms"],
+        tpot_ms=(requests["end_ms"] - requests["first_token_ms"]) / later_tokens,
+        e2e_ms=requests["end_ms"] - requests["arrival_ms"],
+    )
 
 
 def settings_of(sweep: str) -> dict[str, list[str]]:

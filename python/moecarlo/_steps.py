@@ -30,6 +30,18 @@ def step_parts(rows: pd.DataFrame) -> pd.DataFrame:
     return parts.loc[:, (parts > 0).any()].fillna(0)
 
 
+def time_shares(rows: pd.DataFrame) -> pd.DataFrame:
+    """Shares of a server's GPU time, which add up to 1."""
+    names = {
+        "useful_share": "useful work",
+        "expert_imbalance_share": "waiting for experts",
+        "rank_imbalance_share": "waiting for ranks",
+        "padding_share": "padding",
+        "idle_share": "idle",
+    }
+    return rows[list(names)].rename(columns=names)
+
+
 def _merit_before_format_3(rows: pd.DataFrame) -> pd.Series:
     costs = rows.filter(["moe_us_per_token", "max_over_mean", "estimated_max_over_mean"])
     return rows["gpu_tokens_per_s"].fillna(-costs.bfill(axis="columns").iloc[:, 0]).astype("float32")

@@ -5,8 +5,10 @@ apart every key that varies; `colour`, `style` and `panel` each take a key, or s
 return the first, whose `figure` has the rest. Plots of samples take one point, from `Result.point`.
 """
 
-from moecarlo.plots._bars import causes, time_split
+from moecarlo.plots._bars import causes, shares, time_split
+from moecarlo.plots._layouts import layouts
 from moecarlo.plots._points import distribution, heat_map, over_time
+from moecarlo.plots._served import latencies, latency_against_load, rank_batches
 from moecarlo.plots._sweeps import best_width, imbalance, roofline, throughput
 
 __all__ = [
@@ -15,8 +17,13 @@ __all__ = [
     "distribution",
     "heat_map",
     "imbalance",
+    "latencies",
+    "latency_against_load",
+    "layouts",
     "over_time",
+    "rank_batches",
     "roofline",
+    "shares",
     "throughput",
     "time_split",
 ]

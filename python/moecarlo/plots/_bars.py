@@ -12,7 +12,7 @@ from matplotlib.ticker import NullLocator
 from moecarlo._colours import COLOURS
 from moecarlo._keys import axes_of, labels
 from moecarlo._result import Result
-from moecarlo._steps import moe_parts, step_parts
+from moecarlo._steps import moe_parts, step_parts, time_shares
 from moecarlo.plots._series import rows_with
 from moecarlo.plots._style import legend, prepare
 
@@ -24,7 +24,7 @@ NAME_WIDTH = 48
 def _stack(ax: Axes | None, rows: pd.DataFrame, parts: pd.DataFrame, x_label: str) -> Axes:
     """A bar for each row, or for evenly spaced ones if there are many. Negative parts stack to the left."""
     shown = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_BARS)).round().astype(int))
-    all_names = labels(rows, axes_of(rows) or ["ep", "requests_per_gpu"], 18)
+    all_names = labels(rows, axes_of(rows) or list(rows.filter(["ep", "decode_ep", "requests_per_gpu"]).dropna(axis="columns")), 18)
     names = [textwrap.fill(all_names[row], NAME_WIDTH) for row in shown]
     own_figure = ax is None
     ax = prepare(ax, x_label, "")
@@ -71,3 +71,9 @@ def causes(explained: pd.DataFrame, ax: Axes | None = None, *, in_ms: bool = Fal
     if not parts["unequal gpus"].any():
         del parts["unequal gpus"]
     return _stack(ax, rows, parts, "added to the step (ms)" if in_ms else "added to max/mean")
+
+
+def shares(data: Result | pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Where the GPUs' time goes, in the rows of `serve` or `size`."""
+    rows = rows_with(data, "useful_share", "; serve and size give it")
+    return _stack(ax, rows, 100 * time_shares(rows), "share of GPU time (%)")

@@ -20,8 +20,9 @@ from moecarlo.plots._style import legend
 
 Keys = str | Sequence[str] | None
 Look = dict[str, Any]
-# Draws one panel from its series, which are sorted by batch.
-Draw = Callable[[Axes | None, list[tuple[pd.DataFrame, Look]]], Axes]
+Series = list[tuple[pd.DataFrame, Look]]
+# Draws one panel.
+Draw = Callable[[Axes | None, Series], Axes]
 
 MARKERS = "osD^vP*X"
 DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)))
@@ -91,9 +92,14 @@ def _legend_entries(looks: dict[str, Look]) -> list[Line2D]:
 
 
 def draw_series(
-    rows: pd.DataFrame, ax: Axes | None, draw: Draw, asked: dict[str, Keys], drawn: Sequence[str] = ()
+    rows: pd.DataFrame,
+    ax: Axes | None,
+    draw: Draw,
+    asked: dict[str, Keys],
+    drawn: Sequence[str] = (),
+    along: str = "tokens_per_gpu",
 ) -> Axes:
-    """Returns the first panel. The batch, and the keys that are `drawn`, vary within a series."""
+    """Returns the first panel. A series is sorted `along` a column, and the batch and the `drawn` keys vary in it."""
     keys = [key for key in axes_of(rows) if key not in (*BATCH_KEYS, *drawn)]
     channels = _assign(rows, keys, asked, ax is None)
     if not any(channels.values()) and not drawn:
@@ -109,7 +115,7 @@ def draw_series(
         for (colour, style), own in names[names["panel"] == title].groupby(["colour", "style"], sort=False):
             label = ", ".join(filter(None, (colour, style))) or "all points"
             look = styles[style] | colours[colour] | {"markersize": 5, "label": label}
-            series.append((rows.iloc[own.index].sort_values("tokens_per_gpu"), look))
+            series.append((rows.iloc[own.index].sort_values(along), look))
         panel = panels[index] = draw(panels[index], series)
         in_series = {look["label"] for _, look in series}
         others = [one for one in panel.get_legend_handles_labels()[0] if one.get_label() not in in_series]

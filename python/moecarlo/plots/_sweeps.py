@@ -10,10 +10,9 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from moecarlo._result import Result
 from moecarlo._steps import best_first
-from moecarlo.plots._series import DASHES, Keys, Look, draw_series, rows_with
+from moecarlo.plots._series import DASHES, Keys, Series, draw_series, rows_with
 from moecarlo.plots._style import doubling_axis, prepare
 
-Series = list[tuple[pd.DataFrame, Look]]
 MOST_SHADED = 8
 
 
@@ -121,6 +120,8 @@ def throughput(
         return ax
 
     rows = rows_with(data, "step_ms", "; give time_model = kernels, baseline or rest_ms")
+    if isinstance(data, Result) and not data.deployments.empty:  # its prefill points count other tokens
+        rows = rows[rows["phase"] == "decode"]
     return draw_series(rows, ax, draw, {"colour": colour, "style": style, "panel": panel})
 
 
