@@ -43,8 +43,9 @@ std::vector<Option> options_of(const Command& command) {
     if (takes(command, name)) options.push_back(std::move(option));
   };
   add("output", {"--output", "FILE", "The file to write", {}, true, "Options", {}, "-o"});
-  add("threads", {"--threads", "N", "Default: the CPUs that this process may use"});
-  add("threads",
+  options.push_back({"--threads", "N", "Default: the CPUs that this process may use"});
+  options.push_back({"--all-notes", "", "Print every assumption beside a table, and not only the first three"});
+  add("progress",
       {"--progress", "WHEN", "auto (when stderr is a terminal), always or never", {"auto", "always", "never"}});
   add("force", {"--force", "", "Replace the output even if it holds something else"});
   add("shard", {"--shard", "I/N", "Run shard I of N, from 0; auto in a Slurm job array"});

@@ -10,6 +10,8 @@
 #include "io/formats/text/pipes.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/run/threads.hpp"
+#include "cli/help.hpp"
+#include "cli/note_printer.hpp"
 
 namespace moecarlo {
 namespace {
@@ -18,6 +20,7 @@ namespace {
 struct Arguments : Request {
   Format format = Format::kTable;
   bool show_progress = false;
+  bool all_notes = false;
 };
 
 /// The text of a command line, before it is checked.
@@ -32,7 +35,7 @@ void add_options(CLI::App& app, const Command& command, Raw& raw) {
   for (const Option& option : options_of(command)) {
     const std::string names = option.short_flag.empty() ? option.flag : option.short_flag + "," + option.flag;
     if (option.value.empty()) {
-      app.add_flag(names, option.flag == "--force" ? raw.arguments.force : raw.arguments.dry_run, option.help);
+      app.add_flag(names, option.help);
     } else {
       app.add_option(names, raw.values[option.flag], option.help)->type_name(option.value)->group(option.group);
     }
@@ -54,6 +57,8 @@ std::string one_of(std::string_view flag, const std::string& value,
     for (const std::string& name : option->get_lnames()) flags.push_back("--" + name);
   }
   const std::string flag = word.substr(0, word.find('='));
+  if (const std::string_view ours = our_flag_for(flag); !ours.empty())
+    refuse("{} has no key or option {}; moecarlo's is {}", app.get_name(), quote(flag), ours);
   std::string takers;
   for (const Command& other : kCommands) {
     if (std::ranges::count(options_of(other), flag, &Option::flag) > 0)
@@ -78,10 +83,14 @@ Arguments checked(const CLI::App& app, const Command& command, Raw raw) {
     const CLI::Option* option = app.get_option_no_throw(flag);
     return option != nullptr && option->count() > 0;
   };
+  const auto is_set = [&](const std::string& flag) { return given(flag) && app.get_option(flag)->as<bool>(); };
   for (const Field key : all_keys()) {
     if (given(flag_of(key)))
       located(flag_of(key), [&] { arguments.keys.set_from_text(key, raw.values[flag_of(key)]); });
   }
+  arguments.force = is_set("--force");
+  arguments.dry_run = is_set("--dry-run");
+  arguments.all_notes = is_set("--all-notes");
   arguments.output = raw.values["--output"];
   arguments.shard = raw.values["--shard"];
   if (given("--arrays")) std::ranges::for_each(files_in(raw.values["--arrays"]), read_by_bare_name);
@@ -122,15 +131,15 @@ std::vector<std::string> tidied(std::span<char*> words) {
   return result;
 }
 
-/// Returns the exit status. Notes go to stderr before the long work and at the end, even if the command fails.
+/// Returns the exit status. Notes go to stderr after the answer, or the failure; before a long run, warnings do.
 int carry_out(const Command& command, Arguments arguments) {
   Notes notes;
   Inputs inputs(notes);
   Progress progress;
   std::optional<ProgressBar> bar;
+  NotePrinter printer(notes, arguments.all_notes || arguments.format != Format::kTable);
   if (arguments.show_progress) arguments.watch.progress = &progress;
   arguments.watch.on_start = [&] {
-    print_notes(notes.take());
     if (arguments.show_progress && !bar) bar.emplace(progress);
     if ((command.run == run_command && !(arguments.output.empty() && arguments.files.empty())) ||
         (command.run == serve_command && !arguments.output.empty()))
@@ -139,7 +148,7 @@ int carry_out(const Command& command, Arguments arguments) {
   arguments.watch.on_long_run = [&](double seconds) {
     const std::string text = fmt::format("this will take roughly {} on {}; --dry-run shows each point's share",
                                          duration_text(seconds), counted(arguments.threads, "thread"));
-    print_notes(std::vector{Note{Note::Kind::kNote, "long_run", text}});
+    printer.print_early({Note::Kind::kNote, "long_run", text});
   };
   try {
     const Answer answer = command.run(arguments, inputs);
@@ -147,11 +156,11 @@ int carry_out(const Command& command, Arguments arguments) {
     print_answer(answer, arguments.format);
     if (std::fflush(stdout) != 0)
       throw std::system_error(errno, std::generic_category(), "cannot write the results");
-    print_notes(notes.take());
+    printer.print_rest();
     return answer.passed ? 0 : 1;
   } catch (...) {
     bar.reset();
-    print_notes(notes.take());
+    printer.print_rest();
     throw;
   }
 }
@@ -160,7 +169,7 @@ int dispatch(std::span<char*> words) {
   CLI::App app(std::string{kDescription}, "moecarlo");
   app.set_version_flag("--version", "moecarlo " MOECARLO_VERSION);
   app.require_subcommand(0, 1);
-  app.footer("moecarlo COMMAND --help lists a command's keys and options.");
+  app.set_help_all_flag("--help-all", "Every key and option");
   Raw raw;
   const std::string_view first = words.empty() ? "" : words[0];
   for (const Command& command : kCommands) {
@@ -168,11 +177,14 @@ int dispatch(std::span<char*> words) {
     if (command.name == first) add_options(*sub, command, raw);
   }
   const auto* command = std::ranges::find(kCommands, first, &Command::name);
-  if (words.empty()) refuse("a command is needed\n\n{}", app.help());
+  if (words.empty()) refuse("a command is needed\n\n{}", program_help());
   if (command == kCommands.end() && !first.starts_with('-'))
     refuse("unknown command {}{}", quote(first), suggestion(first, names_of(kCommands)));
   try {
     app.parse(tidied(words));
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}", command == kCommands.end() ? program_help() : command_help(*command));
+    return 0;
   } catch (const CLI::ParseError& error) {
     if (error.get_exit_code() == 0) return app.exit(error);
     refuse("{}", printable(error.what()));

@@ -100,8 +100,4 @@ void print_answer(const Answer& answer, Format format) {
   }
 }
 
-void print_notes(std::span<const Note> notes) {
-  for (const Note& note : notes) std::fputs((note.line() + "\n").c_str(), stderr);
-}
-
 }  // namespace moecarlo

@@ -8,7 +8,5 @@ enum class Format : uint8_t { kTable, kCsv, kJson };
 
 /// Writes to stdout, and throws if that fails.
 void print_answer(const Answer& answer, Format format);
-/// Writes to stderr.
-void print_notes(std::span<const Note> notes);
 
 }  // namespace moecarlo

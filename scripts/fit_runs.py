@@ -39,6 +39,7 @@ def reach_of_constants(runs: pd.DataFrame, ours: pd.DataFrame) -> dict[tuple[str
     two_pools, nvfp4 = runs.decode_ep.notna(), runs.weight_format == "nvfp4"
     reach: dict[tuple[str, str], tuple[list[str], Any]] = {
         ("common", "floor_vllm"): (KNOBS[:1], runs.engine == "vllm"),
+        ("common", "floor_tp"): (KNOBS[:1], runs.attention_tp > 1),
         ("common", "prompt_work_nvfp4"): (["prefill_work_factor"], nvfp4),
         ("common", "prompt_work_other"): (["prefill_work_factor"], ~nvfp4),
         ("common", "overhead_one_pool"): (["ttft_overhead_ms"], ~two_pools),

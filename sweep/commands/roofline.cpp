@@ -58,7 +58,7 @@ Answer roofline_command(const Request& request, Inputs& inputs) {
                "a rebalance is charged its stall alone; moecarlo run prices the weights that it moves");
   if (!request.output.empty()) store_summary(request, cases, sweep, inputs);
   Table table = point_table(listed(sweep.points), roofline_results());
-  table.show({"tokens_per_slot", "intensity", "ridge", "estimated_max_over_mean", "expert_ms"});
+  table.show({"tokens_per_slot", "intensity", "ridge", "ridge_tokens", "estimated_max_over_mean", "expert_ms"});
   table.show_unless_all(0, {"exchange_ms", "rebalance_ms_per_step"});
   table.show({"attention_ms", "dense_ms", "head_ms", "step_ms", "step_ms_low", "step_ms_high", "user_tokens_per_s",
               "gpu_tokens_per_s", "usd_per_million_tokens", "expert_weight_gb", "dense_weight_gb", "fits"});

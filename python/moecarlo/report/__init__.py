@@ -12,9 +12,11 @@ from plotly.offline import get_plotlyjs
 
 from moecarlo._keys import describe, value_text
 from moecarlo._result import Result, settings_of
-from moecarlo.report._answer import answer_html
+from moecarlo.report._answer import deploy_answer, prediction_answer, sweep_answer
 from moecarlo.report._data import page_data
-from moecarlo.report._study import Study
+from moecarlo.report._html import bullets, in_words
+from moecarlo.report._served_answer import serve_answer, size_answer
+from moecarlo.report._study import Kind, Study, study_of
 from moecarlo.report._table import table_html
 
 __all__ = ["render"]
@@ -22,6 +24,14 @@ __all__ = ["render"]
 # The browser itself then refuses any request.
 _POLICY = "default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval'; style-src 'unsafe-inline'; img-src data: blob:"
 _ONE_POOL = "<p>Below, figures are the decode pool's alone, at the best two widths and at other batches.</p>"
+_ANSWERS = {
+    Kind.SWEEP: sweep_answer,
+    Kind.CLOSED_FORMS: sweep_answer,
+    Kind.PREDICTION: prediction_answer,
+    Kind.DEPLOY: deploy_answer,
+    Kind.SERVE: serve_answer,
+    Kind.SIZE: size_answer,
+}
 _MOST_NAMES = 4
 _MOST_VALUES = 8
 
@@ -32,21 +42,32 @@ def _own_file(name: str) -> str:
 
 def _names(column: pd.Series, plural: str) -> str:
     names = [value_text(name) for name in column.unique() if name]
-    if len(names) > _MOST_NAMES:
-        return f"{len(names)} {plural}"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f"{len(names)} {plural}" if len(names) > _MOST_NAMES else in_words(names)
 
 
-def _title(rows: pd.DataFrame) -> str:
-    model = _names(rows["model"], "models")
-    if not model:
-        model = f"{_names(rows['experts'], 'numbers of')} experts"
-    return f"{model} on {_names(rows['hardware'], 'kinds of GPU')}" if rows["expert_ms"].notna().any() else model
+def _is_a_figure(study: Study) -> bool:
+    """Closed forms with no step time show how experts behave, and have no best point."""
+    return study.kind is Kind.CLOSED_FORMS and bool(study.rows["step_ms"].isna().all())
+
+
+def _title(study: Study) -> str:
+    rows = study.rows
+    model = _names(rows["model"], "models") or f"{_names(rows['experts'], 'numbers of')} experts"
+    if _is_a_figure(study) and (rows["ep"] == 1).all():
+        return f"How many experts a batch touches: {model}"
+    if not study.is_served and rows["expert_ms"].isna().all():
+        return model
+    subject = f"{model} on {_names(rows['hardware'], 'kinds of GPU')}"
+    if study.kind is Kind.PREDICTION:
+        return f"EP{_names(rows['ep'], 'sizes')} predicted from another measured curve: {subject}"
+    return f"Experts on the roofline: {subject}" if _is_a_figure(study) else subject
 
 
 def _subject(study: Study) -> str:
     rows = study.rows
     shared = [
+        "engine",
+        "workload",
         "phase",
         "input_tokens",
         "output_tokens",
@@ -58,12 +79,8 @@ def _subject(study: Study) -> str:
         "time_model",
     ]
     fixed = [key for key in shared if key in rows and rows[key].nunique() == 1 and rows[key].iloc[0] not in ("", 0)]
-    kind = "sampled" if study.result.has_samples else "at the mean load"
+    kind = "simulated" if study.is_served else "sampled" if study.result.has_samples else "at the mean load"
     return f"{study.count:,} point{'s' * (study.count > 1)}, {kind}: {describe(rows.iloc[0], fixed)}"
-
-
-def _list(items: list[str]) -> str:
-    return "<ul>" + "".join(f"<li>{escape(item)}</li>" for item in items) + "</ul>" if items else ""
 
 
 def _notes(result: Result, kind: str) -> list[str]:
@@ -80,15 +97,17 @@ def _given(result: Result) -> list[str]:
 
 
 def _section(heading: str, items: list[str]) -> str:
-    return f"<h2>{heading}</h2>{_list(items)}" if items else ""
+    return f"<h2>{heading}</h2>{bullets(items)}" if items else ""
 
 
 def render(path: str | os.PathLike[str], min_user_speed: float | None = None) -> str:
     """The report of a result file, as HTML. The speed target defaults to the one that the file was made with."""
     with Result(path) as result:
-        study = Study(result, min_user_speed)
-        title = escape(_title(study.rows))
-        pool = "" if result.deployments.empty else _ONE_POOL
+        study = study_of(result, min_user_speed)
+        title = escape(_title(study))
+        pool = _ONE_POOL if study.kind is Kind.DEPLOY else ""
+        answer = "" if _is_a_figure(study) else _ANSWERS[study.kind](study)
+        scripts = ["traces.js", "server_plots.js" if study.is_served else "step_plots.js", "page.js", "print.js"]
         # With no "<" in it, no name can end the script element.
         data = json.dumps(page_data(study), allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
         return f"""<!DOCTYPE html>
@@ -97,19 +116,20 @@ def render(path: str | os.PathLike[str], min_user_speed: float | None = None) ->
 <meta name="viewport" content="width=device-width, initial-scale=1"><title>{title}</title>
 <style>{_own_file("page.css")}</style></head><body>
 <h1>{title}</h1><p class="quiet">{escape(_subject(study))}</p>
-<section id="answer"><h2>The answer</h2>{answer_html(study)}{_section("Warnings", _notes(result, "warning"))}</section>
+<section id="answer">{answer}{_section("Warnings", _notes(result, "warning"))}</section>
 <noscript><p class="quiet">The plots need scripts, which are off.</p></noscript>
-<section id="explore" hidden><h2>Explore</h2>{pool}<div id="controls"></div><p id="status" class="quiet"></p>
+<section id="explore" hidden>{pool}<div id="controls"></div><p id="status" class="quiet"></p>
 <div id="plots" class="plots"></div>
-<h2>The chosen point</h2><p id="chosen"></p><dl id="figures"></dl><div id="details" class="plots"></div></section>
+<h2>The chosen point</h2><div id="detail"><button id="close">Close</button><p id="chosen"></p><p id="nearby"></p>
+<dl id="figures"></dl></div><div id="details" class="plots"></div></section>
 <h2>Points</h2>{table_html(study)}
 <section id="assumptions">{_section("Assumptions", _notes(result, "assumes"))}
-<p>These keys were given, and are taken as true:</p><div class="keys">{_list(_given(result))}</div></section>
+<p>These keys were given, and are taken as true:</p><div class="keys">{bullets(_given(result))}</div></section>
 {_section("Notes", _notes(result, "note"))}
 <details><summary>The sweep, from {escape(result.path.name.encode(errors="replace").decode())}</summary>
 <pre>{escape(result.sweep)}</pre></details>
 <script type="application/json" id="data">{data}</script>
 <script>{get_plotlyjs()}</script>
-<script>"use strict";{_own_file("plots.js")}{_own_file("page.js")}</script>
+<script>"use strict";{"".join(map(_own_file, scripts))}</script>
 </body></html>
 """

@@ -8,12 +8,16 @@ import numpy as np
 import pandas as pd
 
 from moecarlo._colours import COLOURS
-from moecarlo._keys import BATCH_KEYS, phrases, value_text
-from moecarlo._steps import step_parts
-from moecarlo.report._study import Study
+from moecarlo._keys import BATCH_KEYS, LOAD_KEYS, phrases, value_text
+from moecarlo._result import requests_of
+from moecarlo._steps import step_parts, time_shares
+from moecarlo.report._study import Kind, Study
 from moecarlo.report._table import MOST_ROWS, cells
 
-_DRAWN = ("ep", "tokens_per_gpu", "roof_tflops", "ridge", "peak_tflops", "fits", "min_user_speed", "qualifies")
+_DRAWN = ("ep", "tokens_per_gpu", "roof_tflops", "ridge", "peak_tflops", "hbm_tb_per_s", "fits", "stable")
+_TARGETS = ("min_user_speed", "max_ttft_ms", "max_tpot_ms")
+# A measured point belongs with the points that have its values of these.
+_OF_MEASUREMENTS = ("model", "hardware", "baseline", "ep", *BATCH_KEYS)
 # Samples are large, so the page holds a summary of those of a few points.
 _MOST_DETAILED = 32
 _MOST_STEPS = 256
@@ -38,17 +42,32 @@ def _key(rows: pd.DataFrame, key: str) -> dict[str, Any]:
         "texts": texts,
         "phrases": phrases(distinct, key),
         "ofRow": of_row,
-        "isBatch": key in BATCH_KEYS,
+        "isBatch": key in (*BATCH_KEYS, *LOAD_KEYS),
     }
 
 
-def _samples(study: Study, number: int) -> dict[str, Any]:
+def _quantiles(values: Any) -> dict[str, Any]:
+    percents = np.union1d(np.linspace(0, 100, _BINS + 1), [99])
+    finite = values[np.isfinite(values)]
+    return {"x": _values(np.percentile(finite, percents) if finite.size else []), "y": _values(percents)}
+
+
+def _server_samples(study: Study, number: int) -> dict[str, Any]:
+    point = study.result.point(number)
+    requests = requests_of(point)
+    moments = point.isel(moment=slice(None, None, 1 + point["rank_requests"].size // _MOST_CELLS))
+    seconds = _values(moments["time_ms"] / 1000)
+    return {name: _quantiles(requests[name].to_numpy()) for name in ("ttft_ms", "tpot_ms")} | {
+        "batches": {"x": seconds, "z": moments["rank_requests"].to_numpy().T.tolist()},
+        "queue": {"x": seconds, "y": _values(moments["queued"])},
+    }
+
+
+def _step_samples(study: Study, number: int) -> dict[str, Any]:
     point = study.result.point(number).isel(step=slice(_MOST_STEPS))
     ratios = point["max_over_mean"].to_numpy()
-    finite = ratios[np.isfinite(ratios)]
-    samples = {"steps": len(ratios), "layers": [str(layer) for layer in point["layer"].to_numpy()]}
-    shares = np.linspace(0, 100, _BINS + 1)
-    samples["spread"] = {"x": _values(np.percentile(finite, shares) if finite.size else []), "y": _values(shares)}
+    samples: dict[str, Any] = {"steps": len(ratios), "layers": [str(layer) for layer in point["layer"].to_numpy()]}
+    samples["spread"] = _quantiles(ratios)
     if "gpu_visits" in point and point.sizes["layer"] * point.sizes["gpu"] <= _MOST_CELLS:
         samples["loads"] = point["gpu_visits"].to_numpy().mean(axis=0).round(1).tolist()
     if study.rows.loc[number, ["drift", "interval"]].any():
@@ -56,10 +75,18 @@ def _samples(study: Study, number: int) -> dict[str, Any]:
     return samples
 
 
-def _measured(baseline: pd.DataFrame) -> list[dict[str, Any]]:
+def _measured(study: Study) -> list[dict[str, Any]]:
+    if study.result.baseline.empty:
+        return []
+    rows = study.result.baseline.drop_duplicates(["ep", "requests_per_gpu", "user_tokens_per_s"])
     return [
-        {"name": f"measured, EP{ep}", "x": _values(rows["user_tokens_per_s"]), "y": _values(rows["gpu_tokens_per_s"])}
-        for ep, rows in baseline.drop_duplicates(["ep", "requests_per_gpu", "user_tokens_per_s"]).groupby("ep")
+        {
+            "name": f"measured, EP{row['ep']}",
+            "x": row["user_tokens_per_s"],
+            "y": row["gpu_tokens_per_s"],
+            "keys": {key: value_text(row[key]) for key in _OF_MEASUREMENTS},
+        }
+        for _, row in rows.sort_values("ep", kind="stable").iterrows()
     ]
 
 
@@ -67,19 +94,23 @@ def page_data(study: Study) -> dict[str, Any]:
     """Rows are in the study's order, so of two that qualify the earlier is the better."""
     rows = study.rows
     texts = cells(study)
-    numeric = [
-        name for name in dict.fromkeys([*texts, *_DRAWN]) if name in rows and pd.api.types.is_numeric_dtype(rows[name])
-    ]
+    drawn = dict.fromkeys([*texts, *_DRAWN, *_TARGETS, study.along])
+    numeric = [name for name in drawn if name in rows and pd.api.types.is_numeric_dtype(rows[name])]
+    parts = 100 * time_shares(rows) if study.is_served else step_parts(rows)
+    samples = _server_samples if study.is_served else _step_samples
+    first = rows.index.min() if study.kind is Kind.PREDICTION else study.chosen[0]
     detailed = list(dict.fromkeys([*study.chosen, *rows.index]))[:_MOST_DETAILED] if study.result.has_samples else []
     return {
+        "kind": study.kind.name.lower(),
+        "along": study.along,
         "count": len(rows),
         "keys": [_key(rows, key) for key in study.keys],
         "values": {name: _values(rows[name]) for name in numeric} | {"point": rows.index.tolist()},
         "texts": texts,
-        "parts": {name: _values(column) for name, column in step_parts(rows).items()},
-        "measured": _measured(study.result.baseline),
-        "samples": {int(rows.index.get_loc(number)): _samples(study, number) for number in detailed},
-        "first": int(rows.index.get_loc(study.chosen[0])),
+        "parts": {name: _values(column) for name, column in parts.items()},
+        "measured": _measured(study),
+        "samples": {int(rows.index.get_loc(number)): samples(study, number) for number in detailed},
+        "first": int(rows.index.get_loc(first)),
         "colours": COLOURS,
         "mostRows": MOST_ROWS,
     }

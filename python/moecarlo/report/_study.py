@@ -1,46 +1,118 @@
+"""A result as the report sees it."""
+
 from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import Enum, auto
 
 import pandas as pd
 
 from moecarlo._errors import InputError
-from moecarlo._keys import swept_keys, with_flags_as_words
+from moecarlo._keys import LOAD_KEYS, axes_of, swept_keys, with_flags_as_words
 from moecarlo._result import Result
 from moecarlo._steps import best_first
 
 # More would make a page that a browser cannot draw.
 MOST_POINTS = 20_000
-# A best point is chosen for each combination of these.
-_CHOSEN_FOR = ["model", "hardware", "phase"]
+# These state a case, and are no choice of the user's, so a best point is chosen for each combination of them.
+CASE_KEYS = ["model", "hardware", "phase", "context", "min_user_speed", "usd_per_gpu_hour"]
 
 
+class Kind(Enum):
+    SWEEP = auto()
+    CLOSED_FORMS = auto()
+    PREDICTION = auto()  # of one measured curve from another
+    DEPLOY = auto()
+    SERVE = auto()
+    SIZE = auto()
+
+
+@dataclass
 class Study:
-    """A result as the report sees it.
+    result: Result
+    kind: Kind
+    rows: pd.DataFrame  # those that qualify first, and then the best first; of a deployment, the decode pool's
+    keys: list[str]  # that tell the rows apart
+    chosen: list[int]  # the points that the answer names
+    along: str = "tokens_per_gpu"  # what a line of points follows
 
-    `rows` are its points, those that qualify first and then the best first. Of a deployment they are the decode pool's.
-    `groups` has the rows of each model, hardware and phase, and `chosen` the points that the answer names.
-    """
+    def __post_init__(self) -> None:
+        self.count = len(self.rows)
+        self.rows = self.rows[self.rows.index.isin([*self.rows.index[:MOST_POINTS], *self.chosen])]
 
-    def __init__(self, result: Result, min_user_speed: float | None) -> None:
-        self.result = result
-        rows = with_flags_as_words(result.summary)
-        self.deployments = result.deployments
-        if not self.deployments.empty:
-            rows = rows[rows["phase"] == "decode"]
-        targets = rows.get("min_user_speed", pd.Series(float("nan"), rows.index))
-        if min_user_speed is not None:
-            if not self.deployments.empty and not (targets == min_user_speed).all():
-                raise InputError(
-                    f"{result.path} holds deployments that were not searched for min_user_speed = {min_user_speed:g}; "
-                    "give that to deploy, or leave it out here"
-                )
-            targets = pd.Series(min_user_speed, rows.index)
-        self.keys = swept_keys(rows)
-        self.count = len(rows)
-        fast_enough = targets.isna() | (rows["user_tokens_per_s"] >= targets)
-        rows = rows.assign(min_user_speed=targets, meets_target=fast_enough.astype(float).where(targets.notna()))
-        rows = best_first(rows.assign(qualifies=fast_enough & (rows["fits"] != 0)))
-        rows = rows.sort_values("qualifies", ascending=False, kind="stable")
-        self.groups = [group for _, group in rows.groupby(_CHOSEN_FOR, sort=False)]
-        firsts = [group.index[0] for group in self.groups]
-        self.chosen = firsts if self.deployments.empty else list(self.deployments["decode_point"])
-        self.rows = rows[rows.index.isin([*rows.index[:MOST_POINTS], *self.chosen])]
+    @property
+    def is_served(self) -> bool:
+        return self.kind in (Kind.SERVE, Kind.SIZE)
+
+
+def cases_of(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """The rows of each case, in their order. The case whose first row is cheapest comes first."""
+    names = rows.filter(CASE_KEYS).astype(str).agg(" ".join, axis="columns")
+    cases = [case for _, case in rows.groupby(names, sort=False)]
+    if all(pd.notna(case.iloc[0].get("usd_per_million_tokens")) for case in cases):
+        cases.sort(key=lambda case: (not case["qualifies"].iloc[0], case["usd_per_million_tokens"].iloc[0]))
+    return cases
+
+
+def _predictions(rows: pd.DataFrame, measured: pd.DataFrame) -> pd.DataFrame:
+    """The points that lean on one measured curve and lie on another, with their errors; none unless all do."""
+    if measured.empty:
+        return rows.iloc[:0]
+    leaning = rows[~rows.set_index(["baseline", "ep"]).index.isin(measured.set_index(["baseline", "ep"]).index)]
+    place = ["model", "hardware", "ep", "requests_per_gpu"]
+    steps = measured.groupby(place)["step_ms"].first().rename("measured_step_ms")
+    leaning = leaning.join(steps, on=place)
+    leaning["error_percent"] = 100 * (leaning["step_ms"] / leaning["measured_step_ms"] - 1)
+    leaning.attrs = rows.attrs
+    return leaning if leaning["error_percent"].notna().all() else leaning.iloc[:0]
+
+
+def _ranked(rows: pd.DataFrame, targets: pd.Series) -> pd.DataFrame:
+    fast_enough = targets.isna() | (rows["user_tokens_per_s"] >= targets)
+    rows = rows.assign(min_user_speed=targets, meets_target=fast_enough.astype(float).where(targets.notna()))
+    rows = best_first(rows.assign(qualifies=fast_enough & (rows["fits"] != 0)))
+    return rows.sort_values("qualifies", ascending=False, kind="stable")
+
+
+def _study_of_steps(result: Result, min_user_speed: float | None) -> Study:
+    rows, kind = with_flags_as_words(result.summary), Kind.SWEEP if result.has_samples else Kind.CLOSED_FORMS
+    if not result.deployments.empty:
+        # One pool's cost is not the deployment's, and would be taken for it.
+        rows, kind = rows[rows["phase"] == "decode"].drop(columns="usd_per_million_tokens"), Kind.DEPLOY
+    elif not (predictions := _predictions(rows, result.baseline)).empty:
+        rows, kind = predictions, Kind.PREDICTION
+    keys = swept_keys(rows)
+    targets = rows.get("min_user_speed", pd.Series(float("nan"), rows.index))
+    if min_user_speed is not None:
+        if kind is Kind.DEPLOY and not (targets == min_user_speed).all():
+            raise InputError(
+                f"{result.path} holds deployments that were not searched for min_user_speed = {min_user_speed:g}; "
+                "give that to deploy, or leave it out here"
+            )
+        targets = pd.Series(min_user_speed, rows.index)
+    rows = _ranked(rows, targets)
+    if kind is Kind.DEPLOY:
+        return Study(result, kind, rows, keys, list(result.deployments["decode_point"]))
+    return Study(result, kind, rows, keys, [case.index[0] for case in cases_of(rows)])
+
+
+def _study_of_servers(result: Result) -> Study:
+    rows = with_flags_as_words(result.summary)
+    if result.simulated_by == "size":
+        keys = [*axes_of(rows.filter(rows.attrs["given"]).drop(columns=list(LOAD_KEYS), errors="ignore")), "kind"]
+        keys += ["label"] * int(rows.duplicated(keys).any())
+        return Study(result, Kind.SIZE, rows, keys, list(rows.index[rows["answer"] != ""]), "requests_per_s")
+    keys = swept_keys(rows)
+    rows = rows.assign(qualifies=(rows["stable"] != 0) & (rows["meets_target"] != 0))
+    rows = rows.sort_values(["qualifies", "output_tokens_per_s_per_gpu"], ascending=False, kind="stable")
+    along = next((key for key in LOAD_KEYS if key in keys), "requests_per_s")
+    set_up = rows[[key for key in keys if key not in LOAD_KEYS]].assign(any=0)
+    return Study(result, Kind.SERVE, rows, keys, list(set_up.drop_duplicates().index), along)
+
+
+def study_of(result: Result, min_user_speed: float | None) -> Study:
+    if not result.simulated_by:
+        return _study_of_steps(result, min_user_speed)
+    if min_user_speed is not None:
+        raise InputError(f"{result.path} is from {result.simulated_by}, and holds for its own targets; give that to it")
+    return _study_of_servers(result)

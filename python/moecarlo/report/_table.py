@@ -1,4 +1,4 @@
-"""The table of points, and how a number is written."""
+"""The table of points."""
 
 from __future__ import annotations
 
@@ -8,14 +8,27 @@ from typing import Any
 import pandas as pd
 
 from moecarlo._keys import value_text
-from moecarlo.report._study import Study
+from moecarlo.report._html import number
+from moecarlo.report._study import Kind, Study
 
 MOST_ROWS = 200
 # The deciding columns come first, then the keys, and then the rest.
-_DECIDING = ("gpu_tokens_per_s", "user_tokens_per_s", "usd_per_million_tokens")
-_CHECKS = ("meets_target", "fits")
-_FURTHER = (
+_DECIDING = ("gpu_tokens_per_s", "user_tokens_per_s", "output_tokens_per_s_per_gpu", "usd_per_million_tokens")
+_CHECKS = ("meets_target", "fits", "stable")
+_OF_SIZE = ("layout", "instances", "prefill_layout", "prefill_instances", "decode_layout", "decode_instances")
+_OF_SERVERS = (
+    "gpus_used",
+    "requests_per_s",
+    "mean_concurrency",
+    *(f"{latency}_ms_{figure}" for latency in ("ttft", "tpot", "e2e") for figure in ("p50", "p90", "p99")),
+    *(f"{use}_share" for use in ("useful", "expert_imbalance", "rank_imbalance", "padding", "idle")),
+    "peak_cache_share",
+    "cache_hit_share",
+)
+_OF_STEPS = (
     "step_ms",
+    "measured_step_ms",
+    "error_percent",
     "step_ms_low",
     "step_ms_high",
     "moe_us_per_token",
@@ -38,13 +51,6 @@ _FURTHER = (
 )
 
 
-def number(value: float, figures: int = 4) -> str:
-    """To so many figures, but never rounded to tens."""
-    if pd.isna(value):
-        return ""
-    return f"{value:,.0f}" if abs(value) >= 10 ** (figures - 1) else f"{value:#.{figures}g}" if value else "0"
-
-
 def _cell(name: str, value: Any) -> str:
     if name in _CHECKS:
         return "" if pd.isna(value) else "yes" if value else "no"
@@ -56,12 +62,13 @@ def cells(study: Study) -> dict[str, list[str]]:
     rows = study.rows
 
     def known(names: tuple[str, ...]) -> list[str]:
-        return [name for name in names if name in rows and (rows[name].fillna(0) != 0).any()]
+        return [name for name in names if name in rows and not rows[name].fillna(0).isin([0, ""]).all()]
 
-    keys = study.keys or ["ep", "requests_per_gpu"]
-    checks = [name for name in _CHECKS if (rows[name] == 0).any()]
+    keys = study.keys or known(("layout",) if study.is_served else ("ep", "requests_per_gpu"))
+    keys = keys + known(_OF_SIZE) if study.kind is Kind.SIZE else keys
+    checks = [name for name in _CHECKS if name in rows and (rows[name] == 0).any()]
     deciding = known(_DECIDING) or known(("moe_us_per_token", "max_over_mean"))
-    names = dict.fromkeys([*deciding, *checks, *keys, *known(_FURTHER)])
+    names = dict.fromkeys([*deciding, *checks, *keys, *known(_OF_SERVERS if study.is_served else _OF_STEPS)])
     texts = {
         name: [value_text(value) if name in keys else _cell(name, value) for value in rows[name]] for name in names
     }
@@ -74,11 +81,12 @@ def table_html(study: Study) -> str:
     lines = zip(*(column[:MOST_ROWS] for column in columns.values()), strict=True)
     body = "\n".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in line) + "</tr>" for line in lines)
     note = "Best first, among those that qualify."
-    if "usd_per_million_tokens" in columns:
+    if "usd_per_million_tokens" in columns and not study.is_served:
         note += " A point's cost is that of its own pool's GPUs alone."
     if study.count > MOST_ROWS:
-        note += f" It shows {MOST_ROWS} at a time; the Python package's summary has them all."
+        note += f" It starts with the first {MOST_ROWS}."
     if study.count > len(study.rows):
         note += f" The page holds the best {len(study.rows):,} of {study.count:,} points."
     return f"""<p class="quiet">{note}</p>
-<div class="scroll"><table id="points"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"""
+<div class="scroll"><table id="points"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>
+<button id="more" hidden></button><div id="printed"></div>"""

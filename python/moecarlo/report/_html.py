@@ -1,0 +1,51 @@
+"""Pieces of the page. Each takes plain text, and escapes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from html import escape
+
+import pandas as pd
+
+MOST_CARDS = 12
+
+
+def number(value: float, figures: int = 4) -> str:
+    """To so many figures, but never rounded to tens."""
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (figures - 1) else f"{value:#.{figures}g}" if value else "0"
+
+
+def with_range(row: pd.Series, name: str, unit: str, prefix: str = "") -> str:
+    low, high = (number(row.get(f"{name}_{end}"), 3) for end in ("low", "high"))
+    ends = f" ({low} to {high})" if low and high else f" ({low} or more)" if low else ""
+    return f"{prefix}{number(row[name], 3)} {unit}{ends}"
+
+
+def in_words(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def paragraph(text: str, look: str = "") -> str:
+    return f'<p class="{look}">{escape(text)}</p>' if text else ""
+
+
+def bullets(items: Iterable[str]) -> str:
+    lines = "".join(f"<li>{escape(item)}</li>" for item in items)
+    return f"<ul>{lines}</ul>" if lines else ""
+
+
+def command(title: str, text: str) -> str:
+    return f"<details><summary>{escape(title)}</summary><pre>{escape(text)}</pre></details>" if text else ""
+
+
+def card(heading: str, headline: str, facts: dict[str, str], more_html: str = "") -> str:
+    lines = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items() if text)
+    top = f"<h3>{escape(heading)}</h3>{paragraph(headline, 'headline')}"
+    return f'<div class="card">{top}<dl>{lines}</dl>{more_html}</div>'
+
+
+def cards(shown: list[str], count: int) -> str:
+    more = f"The best {len(shown)} of {count}." if count > len(shown) else ""
+    return f'<div class="cards">{"".join(shown)}</div>{paragraph(more, "quiet")}'
