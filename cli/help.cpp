@@ -9,7 +9,7 @@ namespace {
 /// A heading, and the names under it with spaces between.
 using Section = Named<std::string_view>;
 
-struct Usage {
+struct HelpPage {
   std::string_view name;
   std::string_view example;
   std::vector<Section> sections = {};
@@ -33,7 +33,7 @@ constexpr Section kLengths{"Required: a file of requests, or their lengths", "wo
 constexpr Section kTargets{"Targets", "max_ttft_ms max_tpot_ms percentile"};
 constexpr Section kSpeculation{"Speculative decoding (MTP)", "tokens_per_request accept_length"};
 
-std::vector<Usage> usages() {
+std::vector<HelpPage> help_pages() {
   return {
     {"size", "--model qwen3-235b-a22b --weight-format fp8 --hardware h200 --engine vllm --gpus 8 \\\n    --input-tokens 1000 --output-tokens 500 --max-ttft-ms 1000 --max-tpot-ms 33",
      {{"Required: the model, and the GPUs at hand or a demand", "model gpus request_rate"}, kLengths, kTargets, kGpus,
@@ -98,11 +98,12 @@ constexpr auto kFieldFlags = std::to_array<Section>({
 /// The option's help, with its later clauses left out as far as it takes to fit a line.
 std::string option_line(const Option& option) {
   constexpr size_t kRoom = 92;
-  const std::string name = fmt::format("{}{}{} {}", option.short_flag, option.short_flag.empty() ? "" : ", ",
-                                       option.flag, option.value);
+  const std::string name =
+      fmt::format("{}{}{} {}", option.short_flag, option.short_flag.empty() ? "" : ", ", option.flag, option.value);
   std::string text = option.help;
   if (text.size() > kRoom) text = text.substr(0, text.rfind(" ["));
-  for (size_t end = 0; text.size() > kRoom && (end = text.find_last_of(";:,")) != std::string::npos;) text.resize(end);
+  for (size_t end = 0; text.size() > kRoom && (end = text.find_last_of(";:,")) != std::string::npos;)
+    text.resize(end);
   return fmt::format("  {:<24} {}\n", name, text);
 }
 
@@ -120,8 +121,8 @@ std::string program_help() {
 
 std::string command_help(const Command& command) {
   const std::vector<Option> options = options_of(command);
-  const std::vector<Usage> all = usages();
-  const Usage& usage = find_named(all, command.name);
+  const std::vector<HelpPage> all = help_pages();
+  const HelpPage& usage = find_named(all, command.name);
   std::string text = fmt::format("{}.\n\n  moecarlo {} {}\n", command.help, command.name, usage.example);
   for (const auto& [heading, keys] : usage.sections) {
     text += fmt::format("{}{}:\n", heading == usage.sections.front().name ? "\n" : "", heading);
@@ -133,7 +134,8 @@ std::string command_help(const Command& command) {
     if (!option.key && !option.group.empty()) text += option_line(option);
   }
   if (usage.sections.empty()) return text;
-  return text + fmt::format("\nA list such as 8,64 makes a sweep. moecarlo {} --help-all has every key.\n", command.name);
+  return text +
+         fmt::format("\nA list such as 8,64 makes a sweep. moecarlo {} --help-all has every key.\n", command.name);
 }
 
 std::string_view our_flag_for(std::string_view flag) {

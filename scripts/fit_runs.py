@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import argparse
 import tempfile
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import tomllib
 from fitting import Constants, Program, rounded, update_constants
 from measured_runs import cases_of, coverage_of, read_runs, report
 from scipy.optimize import least_squares

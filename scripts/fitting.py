@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 import subprocess
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import tomllib
 
 Constants = dict[str, float]
+# A fit that ends on a bound of zero leaves a speck.
+MOST_DECIMALS = 4
 
 
 class Program:
@@ -37,7 +39,8 @@ def toml(values: dict[str, Any]) -> str:
 
 def rounded(constants: Constants) -> Constants:
     """Two figures, which is all that the tables support; three for a value that starts with a 1."""
-    return {name: float(f"{value:.{3 if f'{value:e}'[0] == '1' else 2}g}") for name, value in constants.items()}
+    figures = {name: 3 if f"{value:e}"[0] == "1" else 2 for name, value in constants.items()}
+    return {name: round(float(f"{value:.{figures[name]}g}"), MOST_DECIMALS) for name, value in constants.items()}
 
 
 def update_constants(path: Path, constants: Constants) -> None:

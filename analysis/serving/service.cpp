@@ -85,7 +85,7 @@ bool is_overloaded(const Workload& workload, const Served& served) {
     }
   }
   const auto count = static_cast<double>(served.fates.size());
-  const auto grew = [&](double Window::*figure) {
+  const auto grew = [&](double Window::* figure) {
     const double middle = windows[0].*figure;
     const double late = windows[1].*figure;
     return late > kGrowth * middle &&
@@ -108,9 +108,12 @@ double percentile_of(std::span<double> values, double percent) {
 }
 
 TimeShares TimeShares::of(const GpuTimeUse& use, double gpu_ms) {
-  TimeShares shares{
-      use.useful / gpu_ms,   use.expert_wait / gpu_ms, use.rank_wait / gpu_ms, use.padding / gpu_ms, 0,
-      use.host_wait / gpu_ms};
+  TimeShares shares{use.useful / gpu_ms,
+                    use.expert_wait / gpu_ms,
+                    std::max(0.0, use.rank_wait / gpu_ms),
+                    use.padding / gpu_ms,
+                    0,
+                    use.host_wait / gpu_ms};
   shares.idle = std::max(0.0, 1 - shares.useful - shares.expert_imbalance - shares.rank_imbalance - shares.padding);
   return shares;
 }

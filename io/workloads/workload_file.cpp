@@ -251,15 +251,17 @@ bool is_workload(const fs::path& path) {
           !mentions("model_type"));
 }
 
-WorkloadFile read_workload(const fs::path& path) {
-  const Buffer text = read_text(path, kLargeFileBytes);
+WorkloadFile parse_workload(std::string_view text) {
   WorkloadBuilder builder;
-  located(path.string(), [&] {
-    is_json(text.view()) ? read_records(text.view(), builder) : read_table(text.view(), builder);
-    if (builder.file.workload.requests.empty()) refuse("it has no request with both input and output");
-  });
+  is_json(text) ? read_records(text, builder) : read_table(text, builder);
+  if (builder.file.workload.requests.empty()) refuse("it has no request with both input and output");
   builder.file.workload = in_order_of_arrival(builder.file.workload);
   return std::move(builder.file);
+}
+
+WorkloadFile read_workload(const fs::path& path) {
+  const Buffer text = read_text(path, kLargeFileBytes);
+  return located(path.string(), [&] { return parse_workload(text.view()); });
 }
 
 void check_block_tokens(const Workload& workload, int block_tokens) {

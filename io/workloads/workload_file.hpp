@@ -22,6 +22,7 @@ struct WorkloadFile {
 /// Whether a file starts as a workload does.
 bool is_workload(const std::filesystem::path& path);
 WorkloadFile read_workload(const std::filesystem::path& path);
+WorkloadFile parse_workload(std::string_view text);
 
 /// Refuses a size of blocks that does not give each prompt its number of hashes.
 void check_block_tokens(const Workload& workload, int block_tokens);

@@ -10,7 +10,7 @@ debian_demo="$debian_build python3-h5netcdf python3-h5py python3-matplotlib pyth
   python3-xarray"
 debian_test="$debian_demo $debian_build_dev git python3-pytest python3-pytest-xdist python3-netcdf4
   python3-yaml python3-nbclient python3-nbformat python3-ipykernel python3-pip python3-setuptools python3-wheel
-  python3-scipy chromium chromium-driver python3-selenium man-db zsh"
+  python3-scipy chromium chromium-driver python3-selenium poppler-utils man-db zsh"
 debian_bench="$debian_demo libbenchmark-dev python3-dev pybind11-dev python3-torch time"
 conda_demo=""
 conda_build_dev="doctest benchmark pybind11"

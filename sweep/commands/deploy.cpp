@@ -84,7 +84,7 @@ void store(const Request& request, const Sweep& cases, std::span<const Verdict> 
       add_other_batches(*other, inputs, points);
     }
   }
-  for (int64_t index = 0; Point & point : points) point.keys.index = index++;
+  for (int64_t index = 0; Point& point : points) point.keys.index = index++;
   Execution how = request.storing();
   how.provenance = take_shard(points, {}, to_toml(cases), inputs.documents());
   how.provenance.answers = answers;
@@ -132,6 +132,9 @@ Answer deploy_command(const Request& request, Inputs& inputs) {
   Answer answer(table, inputs);
   answer.display = {table};
   for (const Verdict& verdict : verdicts) answer.display.emplace_back("\n" + deployment_text(verdict));
+  answer.display.emplace_back(
+      "\nThis is two pools of DP attention, with equal requests and no queue. For one pool, TP, p99 latencies\nand "
+      "launch commands, ask moecarlo size.\n");
   return answer;
 }
 

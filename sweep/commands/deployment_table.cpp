@@ -145,7 +145,7 @@ PointRow deployment_row(const Verdict& verdict) {
   row.set_text("runner_up", runner_up_text(verdict));
   if (verdict.runner_up)
     row["runner_up_output_tokens_per_s_per_gpu"] = verdict.runner_up->output_tokens_per_s_per_gpu();
-  row.set_text("place_command", place_command_line(best.decode.point));
+  row.set_text("place_command", place_command_line(best.decode.point, best.question->label));
   row.set_text("label", best.question->label);
   return answer;
 }
@@ -167,8 +167,8 @@ std::string deployment_text(const Verdict& verdict) {
                                  best.gpus(), question.gpus, cost_text(verdict));
   if (verdict.has_range() && !verdict.if_slower)
     text += "  At the slow end of the range of step times, nothing would meet the targets.\n";
-  text += fmt::format("  It serves {:.1f} requests a second, to {:.0f} users at a time.\n", best.requests_per_s(),
-                      best.users());
+  text += fmt::format("  It serves {} requests a second, to {:.0f} users at a time.\n",
+                      three_figures(best.requests_per_s()), std::ceil(best.users()));
   text +=
       fmt::format("  Decode on {}: {:.1f} tokens/s per user.\n", pool_text(best.decode), best.user_tokens_per_s());
   text += fmt::format("  Prefill on {}: the first token in {:.0f} ms.\n", pool_text(best.prefill), best.ttft_ms());
@@ -178,9 +178,9 @@ std::string deployment_text(const Verdict& verdict) {
   for (const std::string& line : {fuller_text(best), balancer_text(verdict)}) {
     if (!line.empty()) text += fmt::format("  {}\n", line);
   }
-  if (const std::string place = place_command_line(best.decode.point); !place.empty()) {
-    text += fmt::format("  To write the decode pool's placement{}:\n    {}\n",
-                        question.assumes_routing ? ", add your --traffic to" : "", printable(place));
+  if (const std::string place = place_command_line(best.decode.point, best.question->label); !place.empty()) {
+    text += fmt::format("  To write the decode pool's placement:\n    {}\n",
+                        printable(with_dump(place, best.decode.point)));
   }
   return text;
 }

@@ -91,7 +91,7 @@ std::string Explanation::verdict(const Point& point) const {
   const CauseCost& cost = causes[&cause - kCauses.data()];
   std::string text =
       fmt::format("{} ({}) matters most: it adds {:.3f} to max/mean", cause.name, cause.value, cost.ratio);
-  text += is_known(cost.step_ms()) ? fmt::format(" and {:.3g} ms to a step.", cost.step_ms()) : ".";
+  text += cost.step_ms() > 0 ? fmt::format(" and {:.3g} ms to a step.", cost.step_ms()) : ".";
   if (point.times.bound() == "memory")
     text += " Reading weights sets the experts' time, so each copy in use costs.";
   if (const Gain* best = advice()) {

@@ -142,7 +142,7 @@ Answer place_command(const Request& request, Inputs& inputs) {
     usage.cautions.push_back("It also needs this in its environment: " + settings.environment);
   if (const std::string doubt = placement_doubt(*placed.engine, launch); !doubt.empty())
     usage.warnings.push_back(doubt);
-  note_launch(launch, placed, inputs.notes());
+  if (can_launch(placed)) note_launch(launch, placed, inputs.notes());  // or else the assumptions say it
   const std::vector<Point> by_kernels = under_kernels(sweep.points, inputs, request.sampling());
   for (const std::string& warning : usage.warnings) inputs.notes().warn("engine_will_not_follow", warning);
   const std::string cautions = fmt::format("{}", fmt::join(usage.cautions, "\n"));

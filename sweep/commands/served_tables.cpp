@@ -1,5 +1,6 @@
 #include "sweep/commands/served_tables.hpp"
 
+#include "io/formats/text/words.hpp"
 #include "sweep/commands/point_tables.hpp"
 
 namespace moecarlo {
@@ -14,8 +15,8 @@ std::string details_of(const Table& table) {
   std::string text;
   if (is_known(table.value(0, "tpot_ms_p50_low"))) {
     const auto range = [&](std::string_view name) {
-      return fmt::format("{:.4g} to {:.4g}", table.value(0, fmt::format("{}_low", name)),
-                         table.value(0, fmt::format("{}_high", name)));
+      return fmt::format("{} to {}", three_figures(table.value(0, fmt::format("{}_low", name))),
+                         three_figures(table.value(0, fmt::format("{}_high", name))));
     };
     text = fmt::format("Ranges: {} output tokens/s per GPU; median TPOT {} ms; median TTFT {} ms.\n",
                        range("output_tokens_per_s_per_gpu"), range("tpot_ms_p50"), range("ttft_ms_p50"));

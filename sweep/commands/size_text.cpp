@@ -71,7 +71,7 @@ std::string rivals_words(std::span<const Sized> answers) {
 std::string place_line(const Sized& one) {
   const PoolPlan& pool = one.point.pools.front();
   return pool.launch().balances
-             ? place_command_line(pool.point,
+             ? place_command_line(pool.point, one.question->label,
                                   one.users() / (one.proposal.cells * pool.instances * pool.layout().ranks()))
              : "";
 }
@@ -87,17 +87,18 @@ std::string answer_words(std::span<const Sized> answers) {
                   best.gpus() < best.gpus_paid() ? fmt::format("{} of the {} GPUs", best.gpus(), best.gpus_paid())
                                                  : counted(best.gpus(), "GPU"));
   const auto say = [&](const std::string_view line) { text += fmt::format("  {}\n", line); };
-  say(fmt::format("It holds {:.4g} requests a second, from {:.0f} users at a time.", best.rate(), best.users()));
+  say(fmt::format("It holds {} requests a second, from {:.0f} users at a time.", three_figures(best.rate()),
+                  std::ceil(best.users())));
   if (is_known(fast))
-    say(fmt::format("Within the range of step times, the most that it holds is {:.3g} to {:.3g} a second.", slow,
-                    fast));
+    say(fmt::format("Within the range of step times, the most that it holds is {} to {} a second.",
+                    three_figures(slow), three_figures(fast)));
   say(fmt::format("TTFT is {:.0f} ms in the median and {:.0f} ms at p{:g}; TPOT is {:.1f} ms and {:.1f} ms.",
                   service.ttft_ms.p50.value, service.ttft_ms.at_target, best.point.targets.percentile,
                   service.tpot_ms.p50.value, service.tpot_ms.at_target));
   say(cost_words(best));
   say(limit_of(best).second);
   say(fmt::format("Imbalance takes {:.1f}% of GPU time between experts, and {:.1f}% between ranks.",
-                  100 * service.shares.expert_imbalance, 100 * std::max(0.0, service.shares.rank_imbalance)));
+                  100 * service.shares.expert_imbalance, 100 * service.shares.rank_imbalance));
   say(rivals_words(answers));
   if (best.proposal.cells > 1)
     say(fmt::format("It is {} equal cells of {} GPUs, and one cell was simulated.", best.proposal.cells,
@@ -113,8 +114,8 @@ std::string answer_words(std::span<const Sized> answers) {
                                                                                              : "prefill "),
                  launch_command(best.point.engine(), pool.launch()));
   }
-  say_commands("A placement from your own expert distribution (--traffic) can do better than the balancer:",
-               place_line(best));
+  say_commands("A placement from your own expert distribution can do better than the balancer:",
+               with_dump(place_line(best), best.point.pools.front().point));
   say_commands("To make this right for your cluster, measure it twice, and give size the calibrated.toml:",
                benchmark_command_lines(best.point, best.users() / best.proposal.cells));
   return text;

@@ -1,5 +1,7 @@
 #include "sweep/resolve/command_lines.hpp"
 
+#include <locale>
+
 #include "io/config/engines/placements.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/resolve/keys.hpp"
@@ -53,13 +55,13 @@ std::string benchmark_command_lines(const ServePoint& point, double concurrency)
   return lines + command_line("calibrate light.json heavy.json", keys, true) + " -o calibrated.toml";
 }
 
-std::string place_command_line(const Point& point, std::optional<double> batch) {
+std::string place_command_line(const Point& point, std::string_view label, std::optional<double> batch) {
   Row keys = given_keys(point.keys);
   if (batch) keys["requests_per_gpu"] = std::ceil(*batch);
   keys.fill("engine", intern("trtllm"));  // whose serving factor and split are nearest to the defaults
   const std::string& engine = keys.text("engine");
   if (!is_one_of(engine, names_of(placement_formats())) || keys.has("placement_file") ||
-      point.spec.scenario.main().routing->is_forced())
+      point.spec.layout.ep == 1 || point.spec.scenario.main().routing->is_forced())
     return "";
   keys.fill("placement", intern("fastest"));
   keys.clear("interval");
@@ -67,8 +69,17 @@ std::string place_command_line(const Point& point, std::optional<double> batch) 
     // These would override the dump that the user is told to add.
     for (const Field key : {Field("routing"), Field("skew"), Field("popularity_seed")}) keys.clear(key);
   }
-  return fmt::format("{} -o {}-placement.{}", command_line("place", keys), point.keys.row.text("phase"),
-                     engine == "trtllm" ? "yaml" : "json");
+  std::string name = point.keys.row.text("phase") + "-placement";
+  for (const char letter : label.empty() ? "" : fmt::format(" {}", label)) {
+    const bool is_plain = std::isalnum(letter, std::locale::classic());
+    if (is_plain || !name.ends_with('-')) name += is_plain ? letter : '-';
+  }
+  return fmt::format("{} -o {}.{}", command_line("place", keys), name, engine == "trtllm" ? "yaml" : "json");
+}
+
+std::string with_dump(const std::string& place_command, const Point& point) {
+  if (place_command.empty() || point.spec.scenario.main().routing->needs_traffic()) return place_command;
+  return place_command + " --traffic YOUR_DUMP";
 }
 
 }  // namespace moecarlo

@@ -139,7 +139,7 @@ Verdict find_deployment(const Question& question, Inputs& inputs, const Executio
     verdict.if_faster = search.begin({&StepCost::step_ms_low, true});
     verdict.if_slower = search.begin({&StepCost::step_ms_high, true});
   }
-  if (question.unbalancing)
+  if (question.unbalancing && std::max(verdict.best->decode.shape.ep, verdict.best->prefill.shape.ep) > 1)
     verdict.output_without_balancer = output_with(question.keys, *question.unbalancing, inputs, how, on_sample);
   return verdict;
 }

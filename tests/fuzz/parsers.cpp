@@ -9,6 +9,8 @@
 #include "io/formats/text/files.hpp"
 #include "io/store/codec.hpp"
 #include "io/traffic/traffic.hpp"
+#include "io/workloads/benchmarks.hpp"
+#include "io/workloads/workload_file.hpp"
 
 namespace moecarlo {
 namespace {
@@ -31,6 +33,8 @@ void parse(unsigned choice, std::string_view bytes) {
   if (choice == 5) read_baseline(text(), ignored);
   if (choice == 6) parse_key_file(text(), "model", Trait::kOfModel);
   if (choice == 7) decode_chunk(bytes, values);
+  if (choice == 8) parse_workload(text());
+  if (choice == 9) read_runs(text(), ignored);
 }
 
 }  // namespace
@@ -38,7 +42,7 @@ void parse(unsigned choice, std::string_view bytes) {
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
-    if (size > 0) moecarlo::parse(data[0] % 8, {reinterpret_cast<const char*>(data) + 1, size - 1});
+    if (size > 0) moecarlo::parse(data[0] % 10, {reinterpret_cast<const char*>(data) + 1, size - 1});
   } catch (const moecarlo::InputError&) {
     return 0;
   } catch (const moecarlo::DamagedData&) {

@@ -52,6 +52,11 @@ by_parser = [
     ["title\nep;requests_per_gpu;step_ms\n8;1;2,5\n8;1.024;3,25\n"],
     ['experts = 8\ndense_layers = "0-4/2"\nfp8_tflops = 1e3\n'],
     [bytes(30)],
+    [
+        "TIMESTAMP,ContextTokens,GeneratedTokens\n2023-11-16 23:59:58.9799600,600,20\n",
+        '{"timestamp": 0, "input_length": 600, "output_length": 2, "hash_ids": [1, 2]}\n' * 2,
+    ],
+    ['{"completed": 2, "total_input_tokens": 9, "total_output_tokens": 9, "median_tpot_ms": 2, "output_lens": [4, 5]}'],
 ]
 folder = Path(sys.argv[1])
 folder.mkdir(parents=True, exist_ok=True)

@@ -37,6 +37,8 @@ def grid(keys, batches, gpus):
         ("--hardware h100 --hbm-gb 9 --skew 1.2", 20, 4000, 40000, 900, 12),
         ("--hardware b200 --hbm-gb 8 --kv-bytes-per-token 20000 --dispatch vllm", 7, 8000, 2000, 0, 1e6),
         ("--hardware h200 --hbm-gb 12 --placement linear --skew 1", 10, 8000, 20, 1200, 1e6),
+        ("--hardware h200 --hbm-gb 12 --drift 1 --drift-steps 20", 6, 6000, 3000, 1500, 1e6),
+        ("--hardware h200 --hbm-gb 12 --tokens-per-request 3", 6, 6000, 3000, 2500, 1e6),
     ],
 )
 def test_it_finds_the_optimum_of_an_exhaustive_grid(keys, gpus, prompt, answer, speed, ttft):
@@ -45,18 +47,16 @@ def test_it_finds_the_optimum_of_an_exhaustive_grid(keys, gpus, prompt, answer, 
     found = row(f"deploy {keys} {question} --max-ttft-ms {ttft}")
     batches = range(1, 41)
     assert found["decode_requests_per_gpu"] < batches[-1]
-    fitting = [
-        one["fits"]
-        for one in grid(f"{keys} --context {prompt + answer} --steps 1".replace("--steps 128", ""), batches, gpus)
-    ]
     decodes = grid(f"{keys} --context {prompt + answer // 2}", batches, gpus)
     prefills = grid(
-        f"{keys} --phase prefill --tokens-per-request {prompt} --context {prompt}", range(1, 16384 // prompt + 1), gpus
+        f"{keys.partition('--tokens-per-request')[0]} --phase prefill --tokens-per-request {prompt} --context {prompt}",
+        range(1, 16384 // prompt + 1),
+        gpus,
     )
     decode = [
         (one["ep"], one["gpu_tokens_per_s"] / answer)
-        for one, fits in zip(decodes, fitting, strict=True)
-        if fits and one["user_tokens_per_s"] >= speed
+        for one in decodes
+        if one["fits"] and one["user_tokens_per_s"] >= speed
     ]
     prefill = [
         (one["ep"], one["gpu_tokens_per_s"] / prompt) for one in prefills if one["fits"] and one["step_ms"] <= ttft

@@ -1,15 +1,15 @@
 """The whole step from kernels."""
 
-import json
 import math
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from harness import PROGRAM, ROOT, call, column, refused, row, rows, succeeds
+from measured import measured_and_predicted
 from pytest import approx
 
 POINT = "--time-model kernels --ep 32 --requests-per-gpu 64 --context 4096"
@@ -148,7 +148,7 @@ def test_what_is_not_known_is_asked_for():
         ("--model deepseek-v3 --hardware mi355x", "AMD"),
         ("--model kimi-k3", "linear attention"),
         ("--model deepseek-v3.2 --phase prefill", "sparse"),
-        ("--model deepseek-v3 --context 100000", "8,192"),
+        ("--model deepseek-v3 --context 100000", "9,216"),
     ],
 )
 def test_a_point_beyond_the_evidence_says_so(keys, phrase):
@@ -176,14 +176,6 @@ def test_calibrate_gives_factors_that_give_the_steps_back():
     refused("calibrate one.csv --model qwen3-30b-a3b --ep 8", "--context")
 
 
-def measured_and_predicted(data, command, flags=""):
-    steps = pd.read_csv(data / "times" / "steps.tsv", sep="\t")
-    cases = [case.dropna().items() for _, case in steps.loc[:, "model":"exchange"].iterrows()]
-    lines = ["[[case]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in case) for case in cases]
-    Path("s.toml").write_text("".join(lines))
-    return steps, pd.DataFrame(rows(f"{command} s.toml --time-model kernels {flags}"))
-
-
 @pytest.mark.release_only
 def test_measured_steps_are_predicted(data):
     steps, ours = measured_and_predicted(data, "run", "--steps 64")
@@ -197,6 +189,7 @@ def test_measured_steps_are_predicted(data):
 
 @pytest.mark.release_only
 def test_the_constants_are_what_the_script_fits(data):
+    shutil.copytree(ROOT / "configs" / "kernels", ".", dirs_exist_ok=True)
     subprocess.run([sys.executable, ROOT / "scripts" / "fit_kernels.py", PROGRAM, data / "times", "."], check=True)
     for path in (ROOT / "configs" / "kernels").iterdir():
         shipped, fitted = (

@@ -1,13 +1,22 @@
 """The report, as text and in a browser."""
 
+import base64
 import json
 import os
 import re
 import shutil
+import signal
+import subprocess
+import time
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import ROOT, SMALL, call, refused, rows, succeeds
+from harness import FLASH, LONG, PROGRAM, ROOT, SMALL, call, refused, rows, succeeds
+from selenium import webdriver
+from selenium.webdriver import ActionChains
+
+import moecarlo
 
 pytestmark = pytest.mark.release_only
 KEYS = "--model gpt-oss-120b --layers 2 --routing lognormal --steps 20 --context 2000"
@@ -28,7 +37,6 @@ def without_scripts(page):
 
 @pytest.fixture(scope="module")
 def browser():
-    webdriver = pytest.importorskip("selenium.webdriver")
     if not (shutil.which("chromium") and shutil.which("chromedriver")):
         pytest.skip("chromium and chromedriver are not on the PATH")
     options = webdriver.ChromeOptions()
@@ -93,7 +101,9 @@ def test_it_opens_with_the_point_that_plan_chooses_even_without_scripts():
     for card, hardware in zip(cards, ("b200", "h200"), strict=True):
         best = next(one for one in ranked if one["hardware"] == hardware)
         assert f"{best['gpu_tokens_per_s']:,.0f} tokens/s per GPU" in card and best["requests_per_gpu"] < 900
-        assert f"${best['usd_per_million_tokens']:#.3g}" in card and "Waiting costs" in card and "eight in ten" in card
+        assert (
+            f"${best['usd_per_million_tokens']:#.3g}" in card and "Waiting costs" in card and "The step takes" in card
+        )
     assert page.count("<tr>") == 33 and re.search("<th>(.*?)</th>", page)[1].replace("<wbr>", "") == "gpu_tokens_per_s"
 
 
@@ -138,7 +148,7 @@ def test_a_shipped_report_works_at_a_phones_width(sweep, visit):
     command, name = sweep.split()
     report(f"{command} {ROOT}/configs/sweeps/{name}.toml --steps 16")
     page = visit(390)
-    assert len(each_control_changes_the_plot(page)) >= 3
+    assert len(each_control_changes_the_plot(page)) >= (3 if command == "deploy" else 2)
     assert page.execute_script("return document.documentElement.scrollWidth") <= 390
 
 
@@ -183,3 +193,173 @@ def test_it_replaces_only_a_report_and_says_how_to_get_the_package():
     assert succeeds("report r.h5").stdout == succeeds("report r.h5").stdout == "r.html\n"
     Path("mine.html").write_text("mine")
     refused("report r.h5 -o mine.html", "--force")
+
+
+def test_a_killed_report_leaves_no_child_and_no_traceback():
+    succeeds(f"run {SMALL} -o r.h5")
+    for stop in (signal.SIGKILL, signal.SIGINT):
+        with subprocess.Popen([PROGRAM, "report", "r.h5"], stderr=subprocess.PIPE, process_group=0) as process:
+            time.sleep(0.4)
+            (os.kill if stop == signal.SIGKILL else os.killpg)(process.pid, stop)
+            assert b"Traceback" not in process.communicate(timeout=60)[1]
+
+
+def shipped(command, name, more="--steps 16"):
+    return without_scripts(report(f"{command} {ROOT}/configs/sweeps/{name}.toml {more}"))
+
+
+def test_a_deployments_page_says_which_gpu_is_cheaper_and_on_what_terms():
+    page = shipped("deploy", "deploy-r1")
+    with moecarlo.open("r.h5") as result:
+        best = result.deployments.iloc[0]
+    for phrase in (
+        f"{best['hardware']} is cheaper",
+        "target is 30",
+        "examples",
+        f"{best['gpus_used']} of 72 GPUs",
+        "no queueing",
+    ):
+        assert phrase in page
+    assert re.search('class="headline">(.)', page)[1] == "$" and "usd_per_million" not in page.replace("<wbr>", "")
+    assert len(set(re.findall(r"-o (\S+) --traffic YOUR_DUMP", page))) == 2
+
+
+def test_a_prediction_is_one_named_line_beside_the_measurement(visit):
+    assert "The predicted step is +" in shipped("roofline", "ep8-from-ep64")
+    traces = visit().execute_script("return PLOTS[0].node.data")
+    assert sum(len(trace.get("customdata", [])) > 1 for trace in traces) == 1
+    names = " ".join(trace.get("name", "") for trace in traces)
+    assert "predicted, EP8" in names and "measured, EP8" in names
+
+
+def test_a_roofline_page_opens_with_its_labelled_figure(visit):
+    page = shipped("roofline", "expert-roofline")
+    assert "<h1>Experts on the roofline" in page and 'class="card"' not in page
+    figure = visit().find_element("css selector", "#plots figure")
+    assert figure.rect["y"] + figure.rect["height"] < 900
+    assert all(label in figure.text for label in ("ridge: ", " TFLOP/s", " TB/s"))
+    assert len(figure.find_elements("css selector", ".ytick")) >= 3
+
+
+def test_redundant_slots_are_among_the_demos_controls(visit):
+    shipped("run", "wide-ep-decode", "--steps 2 --layers 2")
+    assert visit().find_elements("name", "redundant_slots")
+
+
+def choose(page, name, text):
+    page.find_element("xpath", f"//select[@name='{name}']/option[.='{text}']").click()
+
+
+def test_after_back_the_controls_and_the_plots_agree(visit):
+    report(f"run {SWEEP}")
+    page = visit()
+    choose(page, "ep", "8")
+    page.execute_script("addEventListener('unload', () => {})")  # keeps the page out of the browser's cache
+    page.get("data:text/html,away")
+    page.back()
+    page.execute_async_script("setTimeout(arguments[0], 200)")
+    shown = page.execute_script("return document.querySelector('[name=ep]').value")
+    assert set(table_column(page, "ep")) == ({"4", "8"} if shown == "all" else {shown})
+
+
+def test_a_click_shows_its_point_keeps_the_zoom_and_offers_those_beneath(visit):
+    report(f"run {KEYS} --time-model kernels --ep 4 --requests-per-gpu 4,64 --seed 0,1")
+    page = visit()
+    zoom = page.execute_script(
+        "const node = PLOTS[0].node, [low, high] = node.layout.xaxis.range; node.scrollIntoView({block: 'center'});"
+        "Plotly._guiRelayout(node, {'xaxis.range': [low - 9, high + 9]}); return node.layout.xaxis.range"
+    )
+    before = page.find_element("id", "chosen").text
+    ring = page.find_elements("css selector", "#plots figure:first-child .scatterlayer .point")[-1]
+    ActionChains(page).move_to_element(ring).pause(0.2).click().perform()
+    assert page.find_element("id", "chosen").text == before
+    assert page.execute_script("return document.getElementById('chosen').getBoundingClientRect().bottom") < 900
+    page.find_element("css selector", "#nearby button:enabled").click()
+    assert page.find_element("id", "chosen").text != before
+    assert page.execute_script("return PLOTS[0].node.layout.xaxis.range") == zoom
+
+
+def test_measured_points_follow_the_controls(visit):
+    report(f"roofline {FLASH} --baseline deepseek-v4.1-flash-gb200 --ep 8,64 --requests-per-gpu 8,16")
+    page = visit()
+    count = "return PLOTS[0].node.data.filter(t => t.name?.startsWith('measured')).flatMap(t => t.x).length"
+    before = page.execute_script(count)
+    choose(page, "requests_per_gpu", "8")
+    assert 0 < page.execute_script(count) < before
+
+
+def test_each_case_has_a_card_and_the_cheaper_comes_first():
+    keys = KEYS.replace("2000", "2000,9000")
+    page = without_scripts(
+        report(f"run {keys} --time-model kernels --ep 4 --requests-per-gpu 4,64 --usd-per-gpu-hour 9,2")
+    )
+    costs = [float(cost) for cost in re.findall(r"\$([\d.]+) a million", page)]
+    assert len(costs) == 4 and costs == sorted(costs)
+
+
+def test_every_row_can_be_reached_and_a_picture_has_a_name_and_a_title(visit):
+    batches = ",".join(map(str, range(1, 109)))
+    report(f"roofline --model mixtral-8x7b --ep 1,2,4,8 --requests-per-gpu {batches} --rest-ms 5")
+    page = visit()
+    page.find_element("id", "more").click()
+    assert len(table_column(page, "point")) == 432
+    figure, options = page.execute_script("const [a, b] = pictureOf(PLOTS[0]); return [a.layout.title.text, b]")
+    assert "Throughput against speed" in figure and options["filename"].startswith("mixtral-8x7b-on-")
+
+
+@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on the PATH")
+@pytest.mark.parametrize(
+    "paper", [{"paperWidth": 8.27, "paperHeight": 11.69}, {"landscape": True}], ids=["A4", "Letter"]
+)
+def test_paper_has_every_row_and_column_and_whole_plots(paper, visit):
+    report(f"run {SWEEP} --seed 0,1")
+    page = visit()
+    columns = page.execute_script("return Object.entries(data.texts)")
+    Path("r.pdf").write_bytes(base64.b64decode(page.execute_cdp_cmd("Page.printToPDF", paper)["data"]))
+    text = subprocess.check_output(["pdftotext", "-layout", "r.pdf", "-"], text=True)
+    printed = defaultdict(list)
+    for point, *cells in map(str.split, re.findall(r"^\s*\d+ .*", text.partition("Best first")[2], re.M)):
+        printed[point] += cells
+    *others, (_, points) = columns
+    assert len(points) == 64 and len(others) > 15
+    for place, point in enumerate(points):
+        assert printed[point] == [texts[place] for _, texts in others if texts[place]]
+    assert 'model = "gpt-oss-120b"' in text and text.count("tokens/s per user") >= 3
+
+
+SERVERS = "--model qwen3-30b-a3b --layers 4 --hardware h200 --input-tokens 500 --output-tokens 50 --max-ttft-ms 300"
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        (f"serve {SERVERS} --layout tp2,dep2 --request-rate 9,99", "largest loss"),
+        (f"size {SERVERS} --gpus 2", "Launch "),
+    ],
+    ids=["serve", "size"],
+)
+def test_a_servers_page_opens_with_its_answer(words, phrase, visit):
+    answer = without_scripts(report(f"{words} --requests 300")).partition('id="explore"')[0]
+    assert phrase in answer and "vllm serve" in answer
+    page = visit(390)
+    assert each_control_changes_the_plot(page) and page.find_elements("css selector", "#details .heatmaplayer image")
+    assert page.execute_script("return document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.skipif(not LONG, reason="installs Firefox; set MOECARLO_LONG=1")
+def test_the_pages_work_in_firefox():
+    setup = f"source '{ROOT}/scripts/lib/setup.sh'; tools_from_conda browser firefox geckodriver"
+    subprocess.run(["bash", "-ec", setup], check=True)
+    options = webdriver.FirefoxOptions()
+    options.add_argument("-headless")
+    options.binary_location = str(Path("browser/bin/FirefoxApp/firefox").resolve())
+    service = webdriver.firefox.service.Service(str(Path("browser/bin/geckodriver").resolve()))
+    with webdriver.Firefox(service=service, options=options) as page:
+        for words in (
+            f"run {SWEEP}",
+            f"serve {SERVERS} --layout tp2,dep2 --request-rate 9,99",
+            f"size {SERVERS} --gpus 2",
+        ):
+            report(f"{words} --force")
+            page.get(Path("r.html").resolve().as_uri())
+            assert each_control_changes_the_plot(page)

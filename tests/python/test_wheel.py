@@ -45,9 +45,10 @@ def make_environment(packages):
 def assert_it_works():
     keys = "--model qwen3-30b-a3b --hardware h200"
     assert "max_over_mean" in shell(f"env/bin/moecarlo run {keys} --ep 8 --tokens-per-gpu 16")
-    shell(f"env/bin/moecarlo deploy {keys} --gpus 8 --input-tokens 1000 --output-tokens 200 -o answer.h5")
-    shell("env/bin/moecarlo report answer.h5")
-    assert "output tokens/s per GPU" in Path("answer.html").read_text()
+    keys += " --input-tokens 1000 --output-tokens 200"
+    assert "tpot_ms_p50" in shell(f"env/bin/moecarlo serve {keys} --layout dep2 --concurrency 8")
+    shell(f"env/bin/moecarlo size {keys} --gpus 2 -o answer.h5; env/bin/moecarlo report answer.h5")
+    assert "vllm serve" in Path("answer.html").read_text()
     for first in ("h5py", "moecarlo"):
         Path("use.py").write_text(USE.format(first=first))
         shell("env/bin/python use.py")

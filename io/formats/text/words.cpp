@@ -4,6 +4,7 @@
 
 #include <boost/locale/utf.hpp>
 #include <charconv>
+#include <cmath>
 #include <numeric>
 #include <utility>
 
@@ -84,8 +85,7 @@ std::string valid_utf8(std::string_view text) {
 
 std::string printable(std::string_view text) {
   std::string result = valid_utf8(text);
-  std::ranges::replace_if(
-      result, [](char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7F'; }, '?');
+  std::ranges::replace_if(result, [](char c) { return static_cast<unsigned char>(c) < ' ' || c == '\x7F'; }, '?');
   return result;
 }
 
@@ -119,6 +119,12 @@ std::string duration_text(double seconds) {
 }
 
 std::string with_commas(int64_t number) { return fmt::format("{}", fmt::group_digits(number)); }
+
+std::string three_figures(double number) {
+  constexpr double kLeastWhole = 100;
+  return number >= kLeastWhole && std::isfinite(number) ? with_commas(std::llround(number))
+                                                        : fmt::format("{:.3g}", number);
+}
 
 std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");

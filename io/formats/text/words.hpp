@@ -48,6 +48,9 @@ std::string duration_text(double seconds);
 /// Such as "40,960".
 std::string with_commas(int64_t number);
 
+/// Such as "0.0123", "45.6" or "7,890": at least three figures, and no exponent for a large number.
+std::string three_figures(double number);
+
 /// "1 layer", "2 layers".
 std::string counted(int64_t count, std::string_view noun);
 

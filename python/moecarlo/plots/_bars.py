@@ -24,7 +24,9 @@ NAME_WIDTH = 48
 def _stack(ax: Axes | None, rows: pd.DataFrame, parts: pd.DataFrame, x_label: str) -> Axes:
     """A bar for each row, or for evenly spaced ones if there are many. Negative parts stack to the left."""
     shown = np.unique(np.linspace(0, len(rows) - 1, min(len(rows), MOST_BARS)).round().astype(int))
-    all_names = labels(rows, axes_of(rows) or list(rows.filter(["ep", "decode_ep", "requests_per_gpu"]).dropna(axis="columns")), 18)
+    all_names = labels(
+        rows, axes_of(rows) or list(rows.filter(["ep", "decode_ep", "requests_per_gpu"]).dropna(axis="columns")), 18
+    )
     names = [textwrap.fill(all_names[row], NAME_WIDTH) for row in shown]
     own_figure = ax is None
     ax = prepare(ax, x_label, "")

@@ -29,7 +29,8 @@ def _crossover(rows: pd.DataFrame) -> tuple[float, float] | None:
     if both.empty:
         return None
     early, late = (
-        _first_reaching_zero(both.index, np.log(both[end] / both["rival_ms"])) for end in ("step_ms_low", "step_ms_high")
+        _first_reaching_zero(both.index, np.log(both[end] / both["rival_ms"]))
+        for end in ("step_ms_low", "step_ms_high")
     )
     return (early, late) if np.isfinite(early) else None
 
@@ -44,7 +45,9 @@ def layouts(data: Result | pd.DataFrame, ax: Axes | None = None, *, panel: Keys 
             ax.plot(group["batch"].to_numpy(), group["step_ms"].to_numpy(), **look)
         too_large = rows[rows["fits"] == 0]
         if not too_large.empty:
-            ax.plot(*too_large[["batch", "step_ms"]].to_numpy().T, "x", color="black", markersize=9, label="does not fit")
+            ax.plot(
+                *too_large[["batch", "step_ms"]].to_numpy().T, "x", color="black", markersize=9, label="does not fit"
+            )
         if crossover := _crossover(rows):
             early, late = crossover
             end = f"{late:,.0f}" if np.isfinite(late) else "beyond the sweep"

@@ -1,0 +1,111 @@
+"""Advice that can be acted on, and inputs that were once misread."""
+
+import json
+from pathlib import Path
+
+import pytest
+from harness import CASES, call, refused, row, rows, succeeds
+from pytest import approx
+
+ONE_NODE = "deploy --model qwen3-235b-a22b --hardware h200 --gpus 8 --input-tokens 1000 --output-tokens 500"
+ONE_NODE += " --engine vllm --usd-per-gpu-hour 3 --weight-format fp8 --dense-format fp8 --min-user-speed 30 --steps 32"
+
+
+def test_explain_names_no_placement_to_an_engine_that_loads_none():
+    words = "explain --model deepseek-v3 --layers 4 --hardware h200 --ep 8 --tokens-per-gpu 4 --routing lognormal"
+    words += " --skew 1.5 --groups 1 --steps 32 --engine"
+    assert "placement=fastest" in row(f"{words} sglang")["verdict"]
+    assert "placement=fastest" not in row(f"{words} vllm")["verdict"]
+
+
+def test_explain_and_place_give_the_kernel_models_figure_too():
+    keys = "--model deepseek-v3 --layers 4 --hardware gb200 --weight-format nvfp4 --ep 32 --tokens-per-gpu 128"
+    keys += " --routing lognormal --skew 1 --steps 32"
+    assert "kernel" in succeeds(f"explain {keys} --placement linear").stdout
+    placed = succeeds(f"place {keys} --engine sglang -o p.json").stdout
+    assert "kernel" in placed and "EPLB" in placed
+
+
+def test_place_gives_the_time_that_run_gives_on_its_file():
+    keys = "--model minimax-m3 --layers 2 --dense-layers 0-1 --hardware h100 --ep 4 --requests-per-gpu 8 --routing zipf"
+    keys += " --skew 2 --steps 128 --seed 229 --gpu-requests 0:0 --two-batch-overlap true --tokens-per-request 2"
+    placed = row(f"place {keys} --engine sglang --placement fastest -o p.json")
+    assert placed["expert_ms"] == row(f"run {keys} --engine sglang --placement-file p.json")["expert_ms"]
+
+
+@pytest.mark.release_only
+def test_deploys_range_keeps_the_target_and_its_cost_counts_all_gpus():
+    found = row(ONE_NODE)
+    step = row(found["decode_command"].removeprefix("moecarlo"))
+    slow = step["step_ms_high"] / step["step_ms"]
+    assert found["usd_per_million_tokens_high"] > 1.3 * slow * found["usd_per_million_tokens"]
+    assert found["user_tokens_per_s_low"] >= 30 and found["ttft_ms"] < 300
+    assert found["usd_per_million_tokens_all_gpus"] == approx(found["usd_per_million_tokens"] * 8 / found["gpus_used"])
+
+
+@pytest.mark.release_only
+def test_deploy_uses_the_gpus_when_that_costs_nothing():
+    words = "deploy --model deepseek-v3 --hardware gb200 --gpus 7200 --input-tokens 4000 --output-tokens 1000"
+    assert row(f"{words} --min-user-speed 30 --steps 16 --ep 32 --prefill-ep 8")["gpus_used"] > 7000
+
+
+def test_deploy_finds_the_largest_batch_under_drift():
+    words = "deploy --model qwen3-30b-a3b --hardware h200 --gpus 4 --ep 1 --prefill-ep 1 --input-tokens 200"
+    found = row(f"{words} --output-tokens 2000 --min-user-speed 80 --steps 64 --drift 1")
+    assert found["decode_requests_per_gpu"] == 15 and not found["place_command"]
+
+
+def test_deploy_warns_of_a_gain_or_a_length_that_cannot_be():
+    words = "deploy --model qwen3-30b-a3b --layers 2 --hardware h200 --gpus 2 --output-tokens 500 --steps 2"
+    said = succeeds(f"{words} --input-tokens 500 --tokens-per-request 16").stderr
+    assert "draft_acceptance" in said and "warning: 12.2" in said
+    assert "40,960" in succeeds(f"{words} --input-tokens 500000").stderr
+
+
+def test_each_of_several_answers_has_a_placement_file_of_its_own():
+    words = "deploy --model qwen3-30b-a3b --layers 2 --gpus 4 --ep 2 --input-tokens 99 --output-tokens 99 --steps 2"
+    names = {one["place_command"].split()[-1] for one in rows(f"{words} --hardware h100,h200")}
+    assert len(names) == 2 and succeeds(words).stdout.count("--traffic YOUR_DUMP") == 1
+
+
+def test_a_comma_in_a_number_is_asked_about():
+    refused("deploy --model qwen3-30b-a3b --gpus 8 --input-tokens 4,096 --output-tokens 1,024", "4,096", "4096")
+
+
+def test_a_count_or_an_efficiency_that_cannot_be_is_refused():
+    words = "roofline --model qwen3-30b-a3b --time-model kernels --ep 4 --requests-per-gpu 1 --context 8"
+    refused(f"{words} --attention '32.5 grouped heads=32 kv_heads=4 key_width=128 value_width=128'", "32.5")
+    hopper = succeeds("presets hopper").stdout.splitlines()
+    for name, value in (("gemm_mem", 96), ("band_low", 3)):
+        Path("k.toml").write_text("\n".join(f"{name} = {value}" if line.startswith(name) else line for line in hopper))
+        refused(f"{words} --kernels k.toml", name, str(value))
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("configs/kv_scheme", {"kv_format": "fp8", "kv_bytes_per_token": 2048}),
+        ("configs/quant_by_pattern", {"weight_format": "nvfp4", "dense_format": "fp8"}),
+        ("configs/quant_ignored.json", {"weight_format": "bf16"}),
+        ("configs/indexed_grouped", {"hyper_connections": 4}),
+        ("traffic/token_keyed/trace.json --experts 8", {"tokens": 40, "hottest_over_mean": 1.8}),
+        (
+            f"traffic/typed_base64/responses.jsonl --model {CASES}/traffic/typed_base64/model.toml",
+            {"tokens": 80, "hottest_over_mean": 1.7},
+        ),
+        ("traffic/padded_picks.npy", {"top_k": 4}),
+    ],
+)
+def test_a_file_is_read_as_its_engine_reads_it(name, expected):
+    found = row(f"inspect {CASES}/{name}")
+    assert {key: found[key] for key in expected} == approx(expected)
+
+
+def test_a_config_is_one_under_any_name_and_a_comment_in_it_is_named():
+    config = json.dumps(json.loads((CASES / "configs" / "quant_ignored.json").read_text()), indent=1)
+    Path("model.txt").write_text(config)
+    assert row("roofline --model model.txt --ep 1 --tokens-per-gpu 1")["weight_format"] == "bf16"
+    Path("config.json").write_text("// mine\n" + config)
+    done = call("inspect config.json")
+    assert "TOML" not in done.stderr and (done.returncode == 0 or "comment" in done.stderr)
+    assert row("inspect deepseek-r1")["billion_parameters"] == row("inspect deepseek-v3")["billion_parameters"]
