@@ -102,6 +102,7 @@ std::string option_line(const Option& option) {
       fmt::format("{}{}{} {}", option.short_flag, option.short_flag.empty() ? "" : ", ", option.flag, option.value);
   std::string text = option.help;
   if (text.size() > kRoom) text = text.substr(0, text.rfind(" ["));
+  if (text.size() > kRoom) text = text.substr(0, text.find("; one of"));  // part of a list would pass for all of it
   for (size_t end = 0; text.size() > kRoom && (end = text.find_last_of(";:,")) != std::string::npos;)
     text.resize(end);
   return fmt::format("  {:<24} {}\n", name, text);

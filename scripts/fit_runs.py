@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import tomllib
 from fitting import Constants, Program, rounded, update_constants
-from measured_runs import cases_of, coverage_of, read_runs, report
+from measured_runs import cases_of, read_runs, report
 from scipy.optimize import least_squares
 
 # The keys through which the constants reach a run, and how far each is moved to find its slope.
@@ -28,8 +28,9 @@ NUDGE = 1.25
 WEIGHTS = {"output_tokens_per_s_per_gpu": 1, "tpot_ms_p50": 1, "ttft_ms_p50": 0.4, "ttft_ms_mean": 0.4}
 # Residuals beyond about 10% count less and less, and a step that doubles a constant costs as much as one of 20%.
 LOSS_SCALE, DAMPING = 0.1, 0.3
-# A range holds the middle eight in ten.
-ENDS = (0.1, 0.9)
+# A range should hold eight in ten runs of a new model. Models differ, so it must hold nine in ten of the known ones.
+ENDS = (0.05, 0.95)
+TTFT_ENDS = (0.1, 0.9)
 LEAST_RUNS_FOR_RANGE = 5
 SHARED_FILES = ("hopper", "blackwell", "cdna3", "cdna4")
 
@@ -38,8 +39,7 @@ def reach_of_constants(runs: pd.DataFrame, ours: pd.DataFrame) -> dict[tuple[str
     """For each file's constant, the knobs that it multiplies, and in which runs."""
     two_pools, nvfp4 = runs.decode_ep.notna(), runs.weight_format == "nvfp4"
     reach: dict[tuple[str, str], tuple[list[str], Any]] = {
-        ("common", "floor_vllm"): (KNOBS[:1], runs.engine == "vllm"),
-        ("common", "floor_tp"): (KNOBS[:1], runs.attention_tp > 1),
+        ("blackwell", "floor_tp"): (KNOBS[:1], (runs.attention_tp > 1) & (ours.kernels == "blackwell")),
         ("common", "prompt_work_nvfp4"): (["prefill_work_factor"], nvfp4),
         ("common", "prompt_work_other"): (["prefill_work_factor"], ~nvfp4),
         ("common", "overhead_one_pool"): (["ttft_overhead_ms"], ~two_pools),
@@ -86,9 +86,19 @@ def range_keys(bands: dict[str, Constants], kernels: str, has_tp: bool) -> Const
 
 def ttft_band(runs: pd.DataFrame, ours: pd.DataFrame) -> Constants:
     """How much wider TTFT's range must be than the slower and faster steps make it."""
-    low = (runs.ttft_ms_p50 / ours.ttft_ms_p50_low).quantile(ENDS[0])
-    high = (runs.ttft_ms_p50 / ours.ttft_ms_p50_high).quantile(ENDS[1])
+    low = (runs.ttft_ms_p50 / ours.ttft_ms_p50_low).quantile(TTFT_ENDS[0])
+    high = (runs.ttft_ms_p50 / ours.ttft_ms_p50_high).quantile(TTFT_ENDS[1])
     return {"band_ttft_low": min(1, low), "band_ttft_high": max(1, high)}
+
+
+def with_ttft_bands(runs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+    """Nearly all the TTFTs are of one model, so here each GPU is left out in turn."""
+    widened = ours.copy()
+    for gpu in runs.hardware.unique():
+        own = runs.hardware == gpu
+        low, high = ttft_band(runs[~own], ours[~own]).values()
+        widened.loc[own, ["ttft_ms_p50_low", "ttft_ms_p50_high"]] *= [low, high]
+    return widened
 
 
 def main() -> None:
@@ -129,8 +139,7 @@ def main() -> None:
         ranged = program.price("serve", with_knobs(cases, unwidened))
     ranged.loc[ranges.range_low.isna(), ranged.columns.str.endswith(("_low", "_high"))] = np.nan
     print("== With each model left out of the fit, and of its ranges")
-    report(runs, ranged)
-    print(coverage_of(runs, ranged).groupby([ours.kernels, runs.attention_tp > 1]).mean().round(2))
+    report(runs, with_ttft_bands(runs, ranged))
 
     files: dict[str, Constants] = bands_of(runs, left_out) | {"common": ttft_band(runs, ranged)}
     for (file, name), change in zip(reach, fit_changes(misfit, slopes), strict=True):

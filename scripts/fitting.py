@@ -11,8 +11,8 @@ import pandas as pd
 import tomllib
 
 Constants = dict[str, float]
-# A fit that ends on a bound of zero leaves a speck.
-MOST_DECIMALS = 4
+# Constants are above zero, and a fit that drives one towards it leaves a speck.
+LEAST_CONSTANT = 0.01
 
 
 class Program:
@@ -40,7 +40,7 @@ def toml(values: dict[str, Any]) -> str:
 def rounded(constants: Constants) -> Constants:
     """Two figures, which is all that the tables support; three for a value that starts with a 1."""
     figures = {name: 3 if f"{value:e}"[0] == "1" else 2 for name, value in constants.items()}
-    return {name: round(float(f"{value:.{figures[name]}g}"), MOST_DECIMALS) for name, value in constants.items()}
+    return {name: max(LEAST_CONSTANT, float(f"{value:.{figures[name]}g}")) for name, value in constants.items()}
 
 
 def update_constants(path: Path, constants: Constants) -> None:

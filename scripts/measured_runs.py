@@ -74,7 +74,10 @@ def report(runs: pd.DataFrame, ours: pd.DataFrame) -> None:
         table = errors.abs().groupby(groups).median().join(errors.groupby(groups).median().add_suffix("_bias"))
         print(table.assign(runs=errors.groupby(groups).size()).round(1), end="\n\n")
     if ours.tpot_ms_p50_low.notna().any():
-        print("Share inside the range:", coverage_of(runs, ours).groupby(runs["set"]).mean().round(2), sep="\n")
+        print("Share inside the range")
+        for groups in ([runs["set"]], [ours.kernels, runs.attention_tp > 1]):
+            inside = coverage_of(runs, ours).groupby(groups)
+            print(inside.mean().assign(runs=inside.size()).round(2), end="\n\n")
 
 
 def main() -> None:

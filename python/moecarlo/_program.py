@@ -45,7 +45,7 @@ def _call(command: str, files: Iterable[Any], keys: dict[str, Any], quiet: bool)
 
 
 def _output_of(words: list[str], quiet: bool) -> tuple[bytes, str]:
-    """Its stdout and stderr. The program's progress and notes go to sys.stderr as they come, so a notebook shows them."""
+    """Its stdout and stderr. Progress and notes go to sys.stderr as they come, so a notebook shows them."""
     environment = {"MOECARLO_PYTHON": sys.executable} | dict(os.environ)
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     said = ""

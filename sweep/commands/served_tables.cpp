@@ -30,6 +30,17 @@ std::string details_of(const Table& table) {
   return text;
 }
 
+/// Such as "2 x tp4", or "1 x dep4 prefill + 1 x dep8".
+std::string pools_text(const Table& table, size_t row) {
+  std::string text;
+  for (const std::string prefix : {"", "prefill_", "decode_"}) {
+    if (!table.has(prefix + "layout") || !is_known(table.value(row, prefix + "instances"))) continue;
+    text += fmt::format("{}{} x {}{}", text.empty() ? "" : " + ", table.value(row, prefix + "instances"),
+                        text_at(table, row, prefix + "layout"), prefix == "prefill_" ? " prefill" : "");
+  }
+  return text;
+}
+
 }  // namespace
 
 Answer served_answer(std::vector<PointRow> rows, const Inputs& inputs) {
@@ -56,18 +67,14 @@ Answer served_answer(std::vector<PointRow> rows, const Inputs& inputs) {
 Answer sized_answer(std::vector<PointRow> rows, const Inputs& inputs) {
   Table table = point_table(std::move(rows), served_results(true));
   table.show_none();
-  table.show({"label", "kind"});
-  for (const char* key : {"layout", "instances", "decode_layout", "decode_instances", "prefill_layout",
-                          "prefill_instances", "request_rate"}) {
-    if (table.has(key)) table.show({key});
-  }
-  table.show({"gpus_used", "users", "usd_per_million_tokens", "limited_by", "too_close"});
   Answer answer(table, inputs);
   for (size_t row = 0; row < table.rows(); ++row) {
     if (const std::string text = text_at(table, row, "answer"); !text.empty())
       answer.display.emplace_back(text + "\n");
   }
-  answer.display.emplace_back(table);
+  table.add_text("deployment", [&](size_t row) { return pools_text(table, row); });
+  table.show({"label", "deployment", "gpus_used", "request_rate", "users", "usd_per_million_tokens", "limited_by", "too_close"});
+  if (table.rows() > 0) answer.display.emplace_back(table);
   return answer;
 }
 
