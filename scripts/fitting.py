@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +35,17 @@ class Program:
         sweep = self.scratch / "sweep.toml"
         sweep.write_text("".join("[[case]]\n" + toml(case) for case in cases))
         return self.ask(command, str(sweep), *words)
+
+
+@contextmanager
+def program_and_tables(description: str) -> Iterator[tuple[Program, Path]]:
+    """From a script's two arguments."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("program")
+    parser.add_argument("tables", type=Path)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        yield Program(arguments.program, Path(scratch)), arguments.tables
 
 
 def toml(values: dict[str, Any]) -> str:

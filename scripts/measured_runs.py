@@ -7,13 +7,11 @@ docs/validation.md describes the table, runs.tsv, and has the figures.
 
 from __future__ import annotations
 
-import argparse
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from fitting import Program
+from fitting import Program, program_and_tables
 
 # Each measured figure, and the result that predicts it.
 FIGURES = {"throughput": "output_tokens_per_s_per_gpu", "tpot": "tpot_ms_p50", "ttft": "ttft_ms_p50"}
@@ -80,15 +78,22 @@ def report(runs: pd.DataFrame, ours: pd.DataFrame) -> None:
             print(inside.mean().assign(runs=inside.size()).round(2), end="\n\n")
 
 
+def report_pairs(runs: pd.DataFrame, ours: pd.DataFrame) -> None:
+    """Of two layouts of as many GPUs under the same load, how often the faster is the one that was predicted."""
+    same = ["model", "hardware", "engine", "weight_format", "input_tokens", "output_tokens", "concurrency", "gpus"]
+    rows = runs.assign(gpus=ours.gpus_used, predicted=ours.output_tokens_per_s_per_gpu).query("set == 'one_node'")
+    pairs = rows.merge(rows, on=same, suffixes=("", "_other")).query("kind != kind_other and predicted > predicted_other")
+    is_right = pairs.output_tokens_per_s_per_gpu > pairs.output_tokens_per_s_per_gpu_other
+    gaps = pd.cut(100 * (1 - pairs.predicted_other / pairs.predicted), [0, 10, 20, 100])
+    print("Pairs of layouts, by the predicted gap in %", is_right.groupby(gaps).agg(["sum", "size"]), sep="\n")
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("program")
-    parser.add_argument("tables", type=Path)
-    arguments = parser.parse_args()
-    runs = read_runs(arguments.tables)
-    with tempfile.TemporaryDirectory() as scratch:
-        program = Program(arguments.program, Path(scratch))
-        report(runs, program.price("serve", cases_of(runs)))
+    with program_and_tables(__doc__) as (program, tables):
+        runs = read_runs(tables)
+        ours = program.price("serve", cases_of(runs))
+        report(runs, ours)
+        report_pairs(runs, ours)
         steps = step_errors(program, runs).abs()
     print(f"{len(steps)} steps of decode: median {steps.median():.1f}%, 90th percentile {steps.quantile(0.9):.1f}%")
 

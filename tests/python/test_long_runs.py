@@ -76,6 +76,7 @@ def test_a_run_whose_writes_fail_resumes_to_the_same_data(unbroken):
         limit = int(size * share)
         full = call("run s.toml", env=os.environ | preload | {"FULL_DISK_AFTER": str(int(1.4 * limit))})
         assert full.returncode == 1 and "No space left" in full.stderr and not os.path.exists("s.h5")
+        assert "s.h5'" in full.stderr and ".tmp" not in full.stderr
         resume_and_compare()
         capped = call(
             "run s.toml", preexec_fn=lambda most=limit: resource.setrlimit(resource.RLIMIT_FSIZE, (most, most))
