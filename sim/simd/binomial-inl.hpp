@@ -19,41 +19,45 @@ namespace moecarlo::HWY_NAMESPACE {
 /// Marks a lane that single precision could not decide.
 inline constexpr int32_t kUndecided = -1;
 
-/// The quantile from its expansion about the normal one, to the term in 1 / sigma^2.
+/// The quantile from its expansion about the normal one, to the term in 1 / sigma^2. Negative if it is undecided.
 template <class AnyChance>
 HWY_INLINE Ints invert_by_expansion(const Bits& bits, const Ints& trials, const AnyChance& chance, int first) {
+  constexpr float kExactBelow = 0x1p24F;   // of whole numbers in a float
+  constexpr float kMeanRounder = 0x1p23F;  // as kRounder, for a mean from 0 to 2^23
   const Floats w = normal_quantile(bits);
-  const Floats one = splat(1.0F);
+  const Floats w2 = w * w;
   const Floats p = chance.p(first);
-  const Floats pq = p * (one - p);
+  const Floats pq = subtract_product(p, p, p);
   const Floats lean = polynomial(p, -2.0F, 1.0F);  // q - p
   const Floats n = to_floats(trials);
   const Floats variance = n * pq;
-  const Floats sigma = square_root(variance);
-  const Floats inverse = one / greater(sigma, one);
-  const Floats w2 = w * w;
+  const Floats inverse = inverse_root(variance);
+  const Floats sigma = variance * inverse;
 
-  // A float cannot hold the fraction of a large mean. Fixed point gives it exactly, modulo 256.
-  const Ints base = truncated(n * p);
-  const Bits wrapped = as_bits(trials) * as_bits(chance.fixed_p(first)) - shift_left<24>(as_bits(base));
-  const Floats offset = multiply_add(to_floats(as_ints(wrapped)), splat(0x1p-24F),
-                                     multiply_add(n, chance.rest_of_p(first), polynomial(p, 1.0F / 3, -1.0F / 6)));
+  // A float cannot hold the fraction of a large mean, but a fused multiply-add takes its whole part away exactly.
+  const Floats base = multiply_add(n, p, splat(kMeanRounder));
+  const Floats offset = multiply_subtract(n, p, base - splat(kMeanRounder)) +
+                        multiply_add(n, chance.rest_of_p(first), polynomial(p, 1.0F / 3, -1.0F / 6));
 
-  Floats x = polynomial(w2, 3.0F, 7.0F, -16.0F) * (inverse * (lean * polynomial(pq, 1.0F / 1620, 2.0F / 1620)));
+  const Floats last = lean * polynomial(pq, 1.0F / 1620, 2.0F / 1620);
+  Floats x =
+      multiply_add(multiply_add(w2, last * splat(3.0F), last * splat(7.0F)), w2, last * splat(-16.0F)) * inverse;
   x = multiply_add(multiply_add(w2, polynomial(pq, -2.0F / 72, -1.0F / 72), polynomial(pq, 14.0F / 72, -2.0F / 72)),
                    w, x);
-  x = multiply_add(x, inverse, multiply_add(w2, lean * splat(1.0F / 6), offset));
-  x = multiply_add(sigma, w, x);
+  x = multiply_add(x, inverse, multiply_add(sigma, w, multiply_add(w2, lean * splat(1.0F / 6), offset)));
 
+  // How far x may lie from its nearest integer, given the errors of rounding and of the terms left out.
+  Floats room = polynomial(sigma, -5e-6F, 0.5F - 1e-5F);
+  if constexpr (HWY_NATIVE_FMA == 0) room = subtract_product(n * p, splat(0x1p-23F), room);
   const Floats truncation =
       polynomial(w2 * w2, static_cast<float>(kExpansionErrorTail), static_cast<float>(kExpansionError));
-  const Floats margin = multiply_add(truncation * inverse, inverse * inverse,
-                                     polynomial(multiply_add(n, splat(0x1p-21F), sigma), 5e-6F, 1e-5F));
-  const Ints steps = nearest_int(x);
-  const auto sure = (magnitude(x - to_floats(steps)) + margin < splat(0.5F)) &
+  room = subtract_product(truncation, inverse * inverse * inverse, room);
+  const Floats steps = x + splat(kRounder);
+  const auto sure = (magnitude(x - (steps - splat(kRounder))) < room) &
                     (variance > splat(static_cast<float>(kExpansionMinVariance))) &
-                    (w2 < splat(kNormalLimit * kNormalLimit));
-  return choose(sure, lesser(greater(base + steps, splat(0)), trials), splat(kUndecided));
+                    (w2 < splat(kNormalLimit * kNormalLimit)) & (n < splat(kExactBelow));
+  const Bits drawn = as_bits(base) + as_bits(steps) - (as_bits(splat(kMeanRounder)) + as_bits(splat(kRounder)));
+  return choose(sure, lesser(as_ints(drawn), trials), splat(kUndecided));
 }
 
 /// The quantile by summing probabilities from 0, for small means.
@@ -61,30 +65,31 @@ template <class AnyChance>
 HWY_INLINE Ints invert_by_search(const Bits& bits, const Ints& trials, const AnyChance& chance, int first) {
   constexpr float kMargin = 2e-5F;  // above the rounding error of kMaxTerms terms
   constexpr float kLeastExponent = -40;
-  constexpr int kMaxTerms = 48;
-  constexpr int kTermsPerRound = 4;
-  const Floats zero = splat(0.0F);
+  constexpr uint32_t kMaxTerms = 48;
+  constexpr uint32_t kTermsPerRound = 4;
+  constexpr uint32_t kCountBits = 63;
   const Floats odds = chance.odds(first);
-  Floats untried = to_floats(trials);
-  const Floats exponent = untried * chance.log2_q(first);
-  const auto in_range = exponent > splat(kLeastExponent);
-  Floats mass = choose(in_range, exp2(greater(exponent, splat(kLeastExponent))), zero);  // the latest probability
-  // The uniform number less the probabilities so far, and how near that has come to 0.
-  Floats left = choose(in_range, to_floats(as_ints(shift_right<1>(bits))) * splat(0x1p-31F) - mass, zero);
-  Floats nearest = magnitude(left);
-  Ints overshoot = splat(0);  // minus the terms that came after the quantile
-  int terms = 0;
-  for (; terms < kMaxTerms && any_above(left, kMargin); terms += kTermsPerRound) {
+  const Floats n = to_floats(trials);
+  const Floats lead = multiply_add(n, odds, odds);
+  const Floats exponent = n * chance.log2_q(first);
+  Floats mass = exp2(greater(exponent, splat(kLeastExponent)));  // the latest probability
+  // The uniform number and the margin, less the probabilities so far.
+  Floats left = polynomial(to_floats(as_ints(shift_right<1>(bits))), 0x1p-31F, kMargin) - mass;
+  // As bits, the least of those is the last that is positive. Its lowest bits are given over to counting the terms.
+  const auto counted = [&](uint32_t terms) HWY_ATTR { return (as_bits(left) & splat(~kCountBits)) | splat(terms); };
+  Bits least = counted(1);
+  for (uint32_t terms = 0; terms < kMaxTerms && any_above(left, 2 * kMargin); terms += kTermsPerRound) {
     HWY_UNROLL(4)
-    for (int j = 0; j < kTermsPerRound; ++j) {
-      overshoot = overshoot + shift_right<31>(as_ints(left));
-      mass = mass * (untried * (odds * splat(kReciprocals[terms + j])));
-      untried = untried - splat(1.0F);
+    for (uint32_t j = 0; j < kTermsPerRound; ++j) {
+      mass = mass * multiply_subtract(lead, splat(kReciprocals[terms + j]), odds);
       left = left - mass;
-      nearest = lesser(nearest, magnitude(left));
+      least = lesser(least, counted(terms + j + 2));
     }
   }
-  return choose((nearest > splat(kMargin)) & (left < zero), overshoot + splat(terms), splat(kUndecided));
+  const auto is_zero = as_floats(least) < splat(0.0F);
+  const auto sure = (is_zero | (as_floats(least) > splat(2 * kMargin))) & (left < splat(0.0F)) &
+                    (exponent > splat(kLeastExponent));
+  return choose(sure, choose(is_zero, splat(0), as_ints(least & splat(kCountBits))), splat(kUndecided));
 }
 
 /// Decides in double precision what single precision could not.

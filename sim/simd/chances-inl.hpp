@@ -20,19 +20,15 @@ struct SharedChance {
 
   [[nodiscard]] HWY_INLINE double exact(int /*lane*/) const { return chance->p; }
   [[nodiscard]] HWY_INLINE Floats p(int /*first*/) const { return splat(static_cast<float>(chance->p)); }
-  /// The first 24 bits of p, and what is left.
-  [[nodiscard]] HWY_INLINE Ints fixed_p(int /*first*/) const { return splat(fixed()); }
+  /// What a float leaves of p.
   [[nodiscard]] HWY_INLINE Floats rest_of_p(int /*first*/) const {
-    return splat(static_cast<float>(chance->p - fixed() * 0x1p-24));
+    return splat(static_cast<float>(chance->p - static_cast<float>(chance->p)));
   }
   [[nodiscard]] HWY_INLINE Floats odds(int /*first*/) const {
     return splat(static_cast<float>(chance->p / (1 - chance->p)));
   }
   [[nodiscard]] HWY_INLINE Floats log2_q(int /*first*/) const { return splat(chance->log2_q); }
   [[nodiscard]] HWY_INLINE Ints flipped(int /*first*/) const { return splat(chance->flipped ? 1 : 0); }
-
- private:
-  [[nodiscard]] HWY_INLINE int32_t fixed() const { return static_cast<int32_t>(chance->p * 0x1p24); }
 };
 
 class LaneChance {
@@ -45,15 +41,13 @@ class LaneChance {
       const double p = rarer / (success[lane] + failure[lane] + kTiny);
       exact_[lane] = p;
       p_[lane] = static_cast<float>(p);
-      fixed_p_[lane] = static_cast<int32_t>(p * 0x1p24);
-      rest_of_p_[lane] = static_cast<float>(p - fixed_p_[lane] * 0x1p-24);
+      rest_of_p_[lane] = static_cast<float>(p - p_[lane]);
       flipped_[lane] = static_cast<int32_t>(std::bit_cast<uint64_t>(failure[lane] - success[lane]) >> 63U);
     }
   }
 
   [[nodiscard]] HWY_INLINE double exact(int lane) const { return exact_[lane]; }
   [[nodiscard]] HWY_INLINE Floats p(int first) const { return load(p_, first); }
-  [[nodiscard]] HWY_INLINE Ints fixed_p(int first) const { return load(fixed_p_, first); }
   [[nodiscard]] HWY_INLINE Floats rest_of_p(int first) const { return load(rest_of_p_, first); }
   [[nodiscard]] HWY_INLINE Floats odds(int first) const { return p(first) / (splat(1.0F) - p(first)); }
   /// log(1 - p) = -2 atanh(z) with z = p / (2 - p), which is at most 1/3. The relative error is below 2.5e-7.
@@ -73,7 +67,6 @@ class LaneChance {
   Reals exact_;
   LaneArray<float> p_;
   LaneArray<float> rest_of_p_;
-  Counts fixed_p_;
   Counts flipped_;
 };
 

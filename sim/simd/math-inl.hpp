@@ -7,6 +7,7 @@
 #endif
 
 #include "sim/simd/pack-inl.hpp"
+#include "sim/simd/quantile.hpp"
 
 // Random bits and elementary functions. The polynomials are Chebyshev interpolants on the stated ranges.
 HWY_BEFORE_NAMESPACE();
@@ -55,12 +56,26 @@ HWY_INLINE Bits next_bits(LaneStreams& streams, int first, const Pack<Mask>& liv
           next_vector(streams, first + 3 * kVectorLanes, live.d)};
 }
 
+/// Adding this to a float of a size below 2^22 leaves its nearest integer in the low bits of the sum.
+inline constexpr float kRounder = 0x1.8p23F;
+
 /// For -126 < x <= 0, with a relative error below 3e-7.
 HWY_INLINE Floats exp2(const Floats& x) {
-  const Ints whole = nearest_int(x);
-  const Floats fraction = polynomial(x - to_floats(whole), 1.339086337e-03F, 9.676031919e-03F, 5.550357114e-02F,
-                                     2.402210749e-01F, 6.931471880e-01F, 1.000000075F);
-  return as_floats(as_bits(fraction) + shift_left<23>(as_bits(whole)));
+  const Floats rounded = x + splat(kRounder);
+  const Floats fraction = polynomial(x - (rounded - splat(kRounder)), 1.339086337e-03F, 9.676031919e-03F,
+                                     5.550357114e-02F, 2.402210749e-01F, 6.931471880e-01F, 1.000000075F);
+  return as_floats(as_bits(fraction) + shift_left<23>(as_bits(rounded)));
+}
+
+/// AVX-512 has a look-up among 16 floats, and an estimate of 1 / sqrt(x) to 14 bits, each as one quick instruction.
+inline constexpr bool kHasWideVectors = kVectorLanes == kOctaves;
+
+/// 1 / sqrt(x), with a relative error below 2e-7.
+HWY_INLINE Floats inverse_root(const Floats& x) {
+  if constexpr (!kHasWideVectors) return splat(1.0F) / square_root(x);
+  const Floats rough = rough_inverse_root(x);
+  return multiply_add(subtract_product(x * rough, rough, splat(1.0F)), rough * splat(0.5F),
+                      rough);  // Newton's step
 }
 
 /// For positive normal x.
@@ -76,16 +91,36 @@ HWY_INLINE Floats log2(const Floats& x) {
 /// normal_quantile is within 2e-6 of the truth wherever its result is smaller than this in size.
 inline constexpr float kNormalLimit = 3.66F;
 
-/// The standard normal quantile of bits / 2^32.
-HWY_INLINE Floats normal_quantile(const Bits& bits) {
-  const Ints raw = as_ints(bits);
-  const Floats tails = polynomial(to_floats(raw ^ shift_right<31>(raw)), 0x1p-31F, 0x1p-32F);  // 2 min(u, 1 - u)
+/// The standard normal quantile of tail / 2^32, for a tail of up to 2^31.
+HWY_INLINE Floats lower_quantile_by_logarithm(const Floats& tail) {
+  const Floats tails = polynomial(tail, 0x1p-31F, 0x1p-32F);
   const Floats depth = greater(log2(tails * (splat(2.0F) - tails)), splat(-11.0F));
   const Floats scale = polynomial(splat(-5.5F) - depth, 1.616821126e-11F, -5.804746061e-11F, -2.666340035e-09F,
                                   2.802839619e-08F, 3.359052524e-08F, -3.639785430e-06F, 4.363577330e-05F,
                                   -1.405033819e-04F, -4.810640522e-03F, 2.264790777e-01F, 2.567739799F);
-  const Floats below_median = scale * (tails - splat(1.0F));
-  return below_median ^ (as_floats(bits) & splat(-0.0F));
+  return scale * (tails - splat(1.0F));
+}
+
+/// The same from kNormalOctaves, in half the instructions.
+HWY_INLINE Floats lower_quantile_by_octave(const Floats& tail) {
+  constexpr auto kLeast = static_cast<float>(1U << kFirstOctave);
+  constexpr int32_t kMantissa = 0x7FFFFF;
+  const Ints raw = as_ints(greater(tail, splat(kLeast)));
+  const Ints octave = shift_right<23>(raw - as_ints(splat(kLeast)));
+  const Floats within = as_floats((raw & splat(kMantissa)) | as_ints(splat(1.0F))) - splat(kOctaveMiddle);
+  Floats sum = look_up(kNormalOctaves.front().data(), octave);
+  HWY_UNROLL(8)
+  for (size_t term = 1; term < kNormalOctaves.size(); ++term)
+    sum = multiply_add(sum, within, look_up(kNormalOctaves[term].data(), octave));
+  return sum;
+}
+
+/// The standard normal quantile of bits / 2^32.
+HWY_INLINE Floats normal_quantile(const Bits& bits) {
+  const Ints raw = as_ints(bits);
+  const Floats tail = to_floats(raw ^ shift_right<31>(raw));
+  const Floats lower = kHasWideVectors ? lower_quantile_by_octave(tail) : lower_quantile_by_logarithm(tail);
+  return lower ^ (as_floats(bits) & splat(-0.0F));
 }
 
 }  // namespace moecarlo::HWY_NAMESPACE

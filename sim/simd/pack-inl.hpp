@@ -57,8 +57,7 @@ HWY_INLINE Pack<Vector> pack_of(Vector a, Vector b, Vector c, Vector d) {
 
 MOECARLO_UNARY(magnitude, hn::Abs(x))
 MOECARLO_UNARY(square_root, hn::Sqrt(x))
-MOECARLO_UNARY(nearest_int, hn::NearestInt(x))
-MOECARLO_UNARY(truncated, hn::ConvertTo(kI32, x))
+MOECARLO_UNARY(rough_inverse_root, hn::ApproximateReciprocalSqrt(x))
 MOECARLO_UNARY(to_floats, hn::ConvertTo(kF32, x))
 MOECARLO_UNARY(as_floats, hn::BitCast(kF32, x))
 MOECARLO_UNARY(as_ints, hn::BitCast(kI32, x))
@@ -70,12 +69,15 @@ MOECARLO_BINARY(operator-, hn::Sub(x, y))
 MOECARLO_BINARY(operator*, hn::Mul(x, y))
 MOECARLO_BINARY(operator/, hn::Div(x, y))
 MOECARLO_BINARY(operator&, hn::And(x, y))
+MOECARLO_BINARY(operator|, hn::Or(x, y))
 MOECARLO_BINARY(operator^, hn::Xor(x, y))
 MOECARLO_BINARY(operator<, hn::Lt(x, y))
 MOECARLO_BINARY(operator>, hn::Gt(x, y))
 MOECARLO_BINARY(lesser, hn::Min(x, y))
 MOECARLO_BINARY(greater, hn::Max(x, y))
 MOECARLO_TERNARY(multiply_add, hn::MulAdd(x, y, z))
+MOECARLO_TERNARY(multiply_subtract, hn::MulSub(x, y, z))
+MOECARLO_TERNARY(subtract_product, hn::NegMulAdd(x, y, z))  // z - x y
 MOECARLO_TERNARY(choose, hn::IfThenElse(hn::RebindMask(hn::DFromV<Y>(), x), y, z))
 // clang-format on
 
@@ -99,6 +101,14 @@ HWY_INLINE void store(const Pack<Vector>& values, LaneArray<T>& row, int first) 
   hn::Store(values.b, kTag, &row[first + kVectorLanes]);
   hn::Store(values.c, kTag, &row[first + 2 * kVectorLanes]);
   hn::Store(values.d, kTag, &row[first + 3 * kVectorLanes]);
+}
+
+/// The entries at these places of a table that is one vector long.
+HWY_INLINE Floats look_up(const float* table, const Ints& places) {
+  const auto entries = hn::Load(kF32, table);
+  const auto at = [&](auto place)
+                      HWY_ATTR { return hn::TableLookupLanes(entries, hn::IndicesFromVec(kF32, place)); };
+  return pack_of(at(places.a), at(places.b), at(places.c), at(places.d));
 }
 
 template <class Vector, class T>

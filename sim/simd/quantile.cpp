@@ -31,7 +31,34 @@ bool reaches(int32_t n, double p, int32_t k, double u) {
   return u < 0.5 ? incomplete_beta_complement(a, b, p) > u : incomplete_beta(a, b, p) < 1 - u;
 }
 
+/// Interpolates at Chebyshev's nodes, by Newton's divided differences.
+OctavePolynomials fit_octaves() noexcept {
+  constexpr int kTerms = std::tuple_size_v<OctavePolynomials>;
+  OctavePolynomials all{};
+  // The last octave is reached only at the median, where the quantile is 0.
+  for (int octave = 0; octave + 1 < kOctaves; ++octave) {
+    std::array<double, kTerms> nodes{};
+    std::array<double, kTerms> terms{};
+    for (int i = 0; i < kTerms; ++i) {
+      nodes[i] = std::cos(std::numbers::pi * (i + 0.5) / kTerms) / 2;
+      terms[i] =
+          normal_quantile(std::ldexp(kOctaveMiddle + nodes[i], static_cast<int>(kFirstOctave) + octave - 32));
+    }
+    for (int order = 1; order < kTerms; ++order) {
+      for (int i = kTerms - 1; i >= order; --i)
+        terms[i] = (terms[i] - terms[i - 1]) / (nodes[i] - nodes[i - order]);
+    }
+    for (int order = kTerms - 2; order >= 0; --order) {
+      for (int i = order; i + 1 < kTerms; ++i) terms[i] -= nodes[order] * terms[i + 1];
+    }
+    for (int i = 0; i < kTerms; ++i) all[kTerms - 1 - i][octave] = static_cast<float>(terms[i]);
+  }
+  return all;
+}
+
 }  // namespace
+
+const OctavePolynomials kNormalOctaves = fit_octaves();
 
 Chance::Chance(double success, double failure)
     : p(std::min(success, failure) / (success + failure)),
@@ -39,8 +66,11 @@ Chance::Chance(double success, double failure)
       flipped(success > failure) {}
 
 int32_t binomial_quantile(int32_t n, double p, double u) {
+  // Summing is quicker than the expansion below the first mean, and than the beta function below the second.
+  constexpr double kLeastMeanToExpand = 40;
+  constexpr double kMostMeanToSum = 400;
   const double mean = n * p;
-  if (mean < 400) return search_from_zero(n, p, u);
+  if (mean < kLeastMeanToExpand) return search_from_zero(n, p, u);
 
   const double q = 1 - p;
   const double sigma = std::sqrt(mean * q);
@@ -52,6 +82,7 @@ int32_t binomial_quantile(int32_t n, double p, double u) {
   const double margin = (kExpansionError + kExpansionErrorTail * w2 * w2) / (sigma * sigma * sigma) + mean * 1e-14;
   auto k = static_cast<int32_t>(x);
   if (std::abs(w) < 5 && std::abs(x - std::round(x)) > margin) return k;
+  if (mean < kMostMeanToSum) return search_from_zero(n, p, u);
   while (!reaches(n, p, k, u)) ++k;
   while (reaches(n, p, k - 1, u)) --k;
   return k;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 namespace moecarlo {
@@ -21,6 +22,15 @@ struct Chance {
 inline constexpr double kExpansionError = 0.03;
 inline constexpr double kExpansionErrorTail = 0.018;
 inline constexpr double kExpansionMinVariance = 2;
+
+/// The standard normal quantile of m 2^(kFirstOctave + i) / 2^32, for 1 <= m < 2, is a polynomial in
+/// m - kOctaveMiddle. These are its coefficients, as [term][i], the highest power's first.
+inline constexpr int kOctaves = 16;
+inline constexpr unsigned kFirstOctave = 16;
+inline constexpr float kOctaveMiddle = 1.5;
+struct alignas(64) ByOctave : std::array<float, kOctaves> {};
+using OctavePolynomials = std::array<ByOctave, 7>;
+extern const OctavePolynomials kNormalOctaves;
 
 /// The smallest k with P(Binomial(n, p) <= k) > u, in double precision, for p <= 1/2 and 0 < u < 1.
 /// This defines every vector binomial; the kernels are shortcuts to it.

@@ -24,7 +24,8 @@ class SharedOdds {
   HWY_INLINE void start_singly(size_t branch) { scale_ = 0x1p32 / branches_[branch].reach; }
   /// A single token passes the branch by if its signed random number is above this.
   [[nodiscard]] HWY_INLINE Ints bound(size_t branch) const {
-    const auto later = static_cast<int64_t>(std::floor(branches_[branch + 1].reach * scale_ + 0.5));
+    const auto later =
+        static_cast<int64_t>(branches_[branch + 1].reach * scale_ + 0.5);  // NOLINT(*-roundings): >= 0
     return splat(static_cast<int32_t>(INT32_MAX - std::min<int64_t>(later, UINT32_MAX)));
   }
 
@@ -166,7 +167,8 @@ HWY_INLINE void split_class(LaneStreams& streams, Ints tokens, std::span<const B
 template <class Odds>
 HWY_INLINE void split_all(LaneStreams& streams, const Splits& splits, double typical_tokens, Odds& odds,
                           Counts* rows) {
-  for (int first = 0; first < streams.width; first += kPackLanes) {
+  // With the first test, the compiler knows that the widest vectors have one pack, and its addresses are constants.
+  for (int first = 0; first < kLanes && first < streams.width; first += kPackLanes) {
     for (const Split& split : splits.splits) {
       const auto branches = std::span(splits.branches).subspan(split.first_branch, split.branches);
       odds.start(branches, first);
