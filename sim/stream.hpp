@@ -7,7 +7,7 @@
 namespace moecarlo {
 
 /// Raised whenever a change makes the same keys give other samples. Stored samples keep the version that drew them.
-inline constexpr int kSamplerVersion = 4;
+inline constexpr int kSamplerVersion = 5;
 
 /// The finaliser of SplitMix64 (Steele, Lea and Flood, 2014): a bijection that scatters nearby values.
 constexpr uint64_t mix(uint64_t x) {

@@ -32,7 +32,7 @@ void DriftingWeights::fit_blocks(std::span<const int64_t> blocks, LaneWeights& w
   weights.lanes = static_cast<int>(blocks.size());
   drift_popularity(base_->popularity, deviation_, router.top_k, weights.lanes, popularity);
   Counts failed;
-  fit_lanes(*Tree::of(router), base_->weights, base_->popularity, popularity, weights, failed);
+  fit_lanes(base_->weights, base_->popularity, popularity, weights, failed);
   for (int lane = 0; lane < weights.lanes; ++lane) {
     if (failed[lane] == 0) continue;
     // Drift can lead where the group limit forbids. That block's drift is then halved until it is allowed.

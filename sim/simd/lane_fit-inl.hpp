@@ -6,51 +6,23 @@
 #define MOECARLO_SIMD_LANE_FIT_INL
 #endif
 
-#include <hwy/highway.h>
-
-#include <vector>
-
 #include "sim/routing/fit.hpp"
+#include "sim/simd/lane_popularity-inl.hpp"
 
 // The fit of fit.cpp for one vector of popularities, each near one whose weights are known. From so near, L-BFGS
 // needs no line search, and so no logarithm. A lane's result never depends on its neighbours.
 HWY_BEFORE_NAMESPACE();
 namespace moecarlo::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-inline constexpr hn::CappedTag<double, kLaneGroup / 2> kF64;
-inline constexpr int kRealLanes = hn::MaxLanes(kF64);
-using RealVector = decltype(hn::Zero(kF64));
-
-HWY_INLINE RealVector real(double value) { return hn::Set(kF64, value); }
-
-/// An array of vectors, which std::vector could not hold on every target.
-class Vectors {
- public:
-  void resize(size_t size) { cells_.resize(size); }
-  [[nodiscard]] HWY_INLINE RealVector operator[](size_t index) const {
-    return hn::Load(kF64, cells_[index].data());
-  }
-  HWY_INLINE void set(size_t index, RealVector value) { hn::Store(value, kF64, cells_[index].data()); }
-  HWY_INLINE void add(size_t index, RealVector value) { set(index, (*this)[index] + value); }
-
- private:
-  struct alignas(kRealLanes * sizeof(double)) Cell : std::array<double, kRealLanes> {};
-  std::vector<Cell> cells_;
-};
-
 class LaneFit {
  public:
   /// Fits the lanes from `first`, and returns which of them converged.
-  auto run(const Tree& tree, const Weights& base, std::span<const double> base_popularity,
-           std::span<const Reals> popularity, int first) {
+  auto run(const Weights& base, std::span<const double> base_popularity, std::span<const Reals> popularity,
+           int first) {
     constexpr int kMaxRounds = 100;
-    tree_ = &tree;
+    router_ = base.router.simplified();
     experts_ = popularity.size();
-    for (Vectors* array : {&target_, &gradient_, &scaling_, &step_}) array->resize(experts_);
-    inside_.resize(tree.states().size());
-    outside_.resize(tree.states().size());
+    for (Vectors* array : {&take_, &skip_, &target_, &gradient_, &scaling_, &step_}) array->resize(experts_);
     start(base, base_popularity, popularity, first);
     for (int round = 0;; ++round) {
       const auto converged = evaluate(round);
@@ -60,11 +32,11 @@ class LaneFit {
     }
   }
 
-  [[nodiscard]] HWY_INLINE RealVector skip(size_t expert) const { return inside_[2 * expert]; }
-  [[nodiscard]] HWY_INLINE RealVector take(size_t expert) const { return inside_[2 * expert + 1]; }
+  [[nodiscard]] HWY_INLINE RealVector skip(size_t expert) const { return skip_[expert]; }
+  [[nodiscard]] HWY_INLINE RealVector take(size_t expert) const { return take_[expert]; }
 
  private:
-  static constexpr int kHistory = 8;
+  static constexpr int kHistory = 3;
   static constexpr double kTiny = 1e-290;
   struct Move {
     Vectors step;
@@ -74,8 +46,8 @@ class LaneFit {
 
   HWY_INLINE void set_weights(size_t expert, RealVector taken, RealVector skipped) {
     const RealVector scale = real(1) / (taken + skipped);
-    inside_.set(2 * expert, skipped * scale);
-    inside_.set(2 * expert + 1, taken * scale);
+    skip_.set(expert, skipped * scale);
+    take_.set(expert, taken * scale);
   }
 
   /// Each expert keeps the ratio of its odds to its popularity's that it has in the base.
@@ -92,39 +64,16 @@ class LaneFit {
     }
   }
 
-  void pass_up_and_down() {
-    const auto& states = tree_->states();
-    const Tree::Way* ways = tree_->ways().data();
-    for (size_t s = 0; s < 2 * experts_; ++s) outside_.set(s, real(0));
-    for (size_t s = 2 * experts_; s < states.size(); ++s) {
-      RealVector sum = real(0);
-      for (const Tree::Way& way : std::span(ways + states[s].first_way, states[s].ways))
-        sum += inside_[way.left] * inside_[way.right];
-      inside_.set(s, sum);
-      outside_.set(s, real(0));
-    }
-    outside_.set(states.size() - 1, real(1) / inside_[states.size() - 1]);
-    for (size_t s = states.size(); s-- > 2 * experts_;) {
-      const RealVector above = outside_[s];
-      for (const Tree::Way& way : std::span(ways + states[s].first_way, states[s].ways)) {
-        outside_.add(way.left, above * inside_[way.right]);
-        outside_.add(way.right, above * inside_[way.left]);
-      }
-    }
-  }
-
   /// Sets the gradient, and completes the last move. A NaN is not converged.
   decltype(real(0) < real(0)) evaluate(int round) {
-    pass_up_and_down();
+    found_.work_out(router_, take_, skip_);
     auto converged = real(0) < real(1);
     Move* last = round > 0 ? &history_[(round - 1) % kHistory] : nullptr;
     RealVector curvature = real(0);
     for (size_t e = 0; e < experts_; ++e) {
       const RealVector target = target_[e];
-      const RealVector taken = outside_[2 * e + 1] * take(e);
-      const RealVector missed = outside_[2 * e] * skip(e);
-      const RealVector too_few = target * missed;
-      const RealVector too_many = (real(1) - target) * taken;
+      const RealVector too_few = target * found_.missed[e];
+      const RealVector too_many = (real(1) - target) * found_.taken[e];
       const RealVector gradient = too_few - too_many;
       converged = hn::And(converged,
                           hn::Abs(gradient) <= real(kFitTolerance) * target * (real(1) - target) + real(kFitFloor));
@@ -158,6 +107,23 @@ class LaneFit {
     return (a + b) + (c + d);
   }
 
+  /// Under a group limit, a group's experts gain about twice as much when all of them rise as when one does, since
+  /// the group is then kept more often. Allowing for that saves a fifth of the rounds.
+  void scale_step() {
+    const double damping = router_.limits_groups() ? 0.4 : 0;
+    const size_t size = router_.group_size();
+    for (size_t first = 0; first < experts_; first += size) {
+      RealVector rise = real(0);
+      RealVector spread = real(kTiny);
+      for (size_t e = first; e < first + size; ++e) {
+        rise += step_[e];
+        spread += target_[e] * (real(1) - target_[e]);
+      }
+      const RealVector common = real(damping) * rise / spread;
+      for (size_t e = first; e < first + size; ++e) step_.set(e, step_[e] * scaling_[e] - common);
+    }
+  }
+
   /// The two-loop recursion.
   void find_step(int round) {
     const int oldest = std::max(0, round - kHistory);
@@ -169,7 +135,7 @@ class LaneFit {
       shares_.set(i % kHistory, share);
       for (size_t e = 0; e < experts_; ++e) step_.set(e, step_[e] - share * move.drop[e]);
     }
-    for (size_t e = 0; e < experts_; ++e) step_.set(e, step_[e] * scaling_[e]);
+    scale_step();
     for (int i = oldest; i < round; ++i) {
       const Move& move = history_[i % kHistory];
       const RealVector share = shares_[i % kHistory] - dot(move.drop, step_) * move.over_curvature[0];
@@ -194,15 +160,16 @@ class LaneFit {
       const RealVector taken = take(e);
       move.step.set(e, step);
       set_weights(e, taken * (real(2) + step), skipped * (real(2) - step));
-      inside_.set(2 * e, hn::IfThenElse(converged, skipped, skip(e)));
-      inside_.set(2 * e + 1, hn::IfThenElse(converged, taken, take(e)));
+      skip_.set(e, hn::IfThenElse(converged, skipped, skip(e)));
+      take_.set(e, hn::IfThenElse(converged, taken, take(e)));
     }
   }
 
-  const Tree* tree_ = nullptr;
+  Router router_;
   size_t experts_ = 0;
-  Vectors inside_;  ///< by state; the leaves' are the weights
-  Vectors outside_;
+  LanePopularity found_;
+  Vectors take_;
+  Vectors skip_;
   Vectors target_;
   Vectors gradient_;
   Vectors scaling_;

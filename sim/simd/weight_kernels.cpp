@@ -113,13 +113,12 @@ void drift_kernel(std::span<const double> base, double deviation, int top_k, int
   }
 }
 
-void fit_kernel(const Tree& tree, const Weights& base, std::span<const double> base_popularity,
-                std::span<const Reals> popularity, LaneWeights& weights, Counts& failed) {
+void fit_kernel(const Weights& base, std::span<const double> base_popularity, std::span<const Reals> popularity,
+                LaneWeights& weights, Counts& failed) {
   LaneFit fit;
   Reals fitted{};
   for (int first = 0; first < weights.lanes; first += kRealLanes) {
-    hn::Store(hn::IfThenElseZero(fit.run(tree, base, base_popularity, popularity, first), real(1)), kF64,
-              &fitted[first]);
+    hn::Store(hn::IfThenElseZero(fit.run(base, base_popularity, popularity, first), real(1)), kF64, &fitted[first]);
     for (size_t e = 0; e < popularity.size(); ++e) {
       hn::Store(fit.take(e), kF64, &weights.take[e][first]);
       hn::Store(fit.skip(e), kF64, &weights.skip[e][first]);
@@ -172,9 +171,9 @@ void drift_popularity(std::span<const double> base, double deviation, int top_k,
   HWY_DYNAMIC_DISPATCH(drift_kernel)(base, deviation, top_k, lanes, paths);
 }
 
-void fit_lanes(const Tree& tree, const Weights& base, std::span<const double> base_popularity,
-               std::span<const Reals> popularity, LaneWeights& weights, Counts& failed) {
-  HWY_DYNAMIC_DISPATCH(fit_kernel)(tree, base, base_popularity, popularity, weights, failed);
+void fit_lanes(const Weights& base, std::span<const double> base_popularity, std::span<const Reals> popularity,
+               LaneWeights& weights, Counts& failed) {
+  HWY_DYNAMIC_DISPATCH(fit_kernel)(base, base_popularity, popularity, weights, failed);
 }
 
 void weigh_states(const Tree& tree, const LaneWeights& weights, Reals* inside) {

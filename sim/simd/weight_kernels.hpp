@@ -15,8 +15,8 @@ void drift_popularity(std::span<const double> base, double deviation, int top_k,
 
 /// Fits `weights.lanes` popularities as fit_weights does, starting from `base`, which has `base_popularity`. Marks
 /// the lanes that it could not fit, which is no proof that they cannot be.
-void fit_lanes(const Tree& tree, const Weights& base, std::span<const double> base_popularity,
-               std::span<const Reals> popularity, LaneWeights& weights, Counts& failed);
+void fit_lanes(const Weights& base, std::span<const double> base_popularity, std::span<const Reals> popularity,
+               LaneWeights& weights, Counts& failed);
 
 /// Tree::inside for each lane.
 void weigh_states(const Tree& tree, const LaneWeights& weights, Reals* inside);
