@@ -21,6 +21,8 @@ Tree tree_for_copies(const Router& router, const SlotLayout& layout) {
   const auto cut = [&](std::span<const int32_t> experts) {
     const int count = static_cast<int>(experts.size());
     const int fewest = copies_of(experts.back());
+    // Many copies make many kinds of token. Such a group leaves alone, by few ways, and the kinds merge behind it.
+    if (count > size && copies_of(experts.front()) > 2) return size;
     if (count > size || copies_of(experts.front()) == fewest) return cut_in_half(router, count);
     // Those with the fewest copies are the most, so they leave first.
     return static_cast<int>(std::ranges::find(experts, fewest, copies_of) - experts.begin());
