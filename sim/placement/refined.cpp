@@ -42,22 +42,32 @@ Placement place_refined(const PlanInput& input) {
 
 Placement place_fastest(const PlanInput& input) {
   constexpr int kEffort = 8;
-  constexpr int kStartsDivisor = 2;
+  // With many slots a short search shows which start is best, and only that one is searched on.
+  constexpr int kDivisorOfFewSlots = 2;
+  constexpr int kDivisorOfStart = 30;
+  constexpr int kDivisorOfBest = 4;
+  const bool has_few_slots = input.cluster.slots <= kFewSlots;
   if (input.cluster.gpus == 1) return deal_in_rounds(input, copies_using(input, 0));
   const int spare = input.cluster.slots - input.router.experts;
   // A search seldom changes many copies, so one starts from each of several numbers of spare slots in use.
   std::vector<int> tried{0, spare / 16, spare / 5, spare / 2, spare};
   tried.erase(std::unique(tried.begin(), tried.end()), tried.end());
   SlotLoads loads(input, input.time, deal_in_rounds(input, copies_using(input, spare / 5)));
+  const auto search_from = [&](const Placement& start, int divisor) {
+    return anneal(input, loads, std::span(&start, 1), usual_moves(input) / divisor, false);
+  };
   std::vector<Annealed> found;
   for (const int used : tried) {
     const Placement start = deal_in_rounds(input, copies_using(input, used));
-    found.push_back(anneal(input, loads, std::span(&start, 1), usual_moves(input) / kStartsDivisor, false));
+    found.push_back(search_from(start, has_few_slots ? kDivisorOfFewSlots : kDivisorOfStart));
   }
   std::ranges::stable_sort(found, {}, &Annealed::energy);
+  if (!has_few_slots) found.front() = search_from(found.front().placement, kDivisorOfBest);
   std::vector<Placement> candidates(found.size());
   std::ranges::transform(found, candidates.begin(), &Annealed::placement);
-  candidates.push_back(place_refined(input));
+  PlanInput for_visits = input;
+  for_visits.hurried = input.hurried || !has_few_slots;
+  candidates.push_back(place_refined(for_visits));
   candidates.push_back(place_eplb(input));
   add_linked(input, loads, candidates);
   if (input.dispatch != nullptr && input.dispatch->rebalances) {

@@ -4,6 +4,7 @@
 
 #include "io/config/keys/layout_name.hpp"
 #include "io/formats/text/words.hpp"
+#include "sim/engine/block.hpp"
 #include "sweep/resolve/keys.hpp"
 #include "sweep/resolve/launch.hpp"
 #include "sweep/resolve/layout_keys.hpp"
@@ -87,6 +88,18 @@ bool engine_can_run(const Point& changed, const Point& point) {
   return can_launch(changed) || (!can_launch(point) && changed.spec.layout == point.spec.layout);
 }
 
+/// A remedy is only ranked. So many independent layer-steps show a gain of 0.2%, the least that is named.
+Point with_enough_steps(Point changed, Row keys, Inputs& inputs) {
+  constexpr int64_t kEnoughLayerSteps = 10'000;
+  const Scenario& scenario = changed.spec.scenario;
+  const int64_t steps = round_up(divide_up(kEnoughLayerSteps, scenario.main().layers()), kBlockSteps);
+  if (steps >= scenario.steps || keys.has("steps") || keys.has("target_se") || scenario.drifts(scenario.main()) ||
+      scenario.rebalances(scenario.main()))
+    return changed;
+  keys["steps"] = static_cast<double>(steps);
+  return resolve(keys, inputs);
+}
+
 }  // namespace
 
 std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
@@ -122,8 +135,9 @@ std::vector<Remedy> remedies_for(const Point& point, Inputs& inputs) {
                             !changed.spec.memory().fits().value_or(true);
       const bool is_ideal =
           changed.spec.scenario.dispatch->rebalances && changed.spec.scenario.dispatch != scenario.dispatch;
-      if (!same && !outgrows && engine_can_run(changed, point))
-        remedies.push_back({plans_on_own_traffic ? "no plan_traffic" : words, std::move(changed), is_ideal});
+      if (same || outgrows || !engine_can_run(changed, point)) continue;
+      remedies.push_back({plans_on_own_traffic ? "no plan_traffic" : words,
+                          with_enough_steps(std::move(changed), keys, inputs), is_ideal});
     } catch (const InputError&) {
       continue;  // the other keys forbid it
     }

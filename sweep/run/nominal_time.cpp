@@ -28,7 +28,7 @@ constexpr double kWithGroups = 1.3;
 constexpr double kWithCorrelation = 1.8;
 constexpr double kWithClasses = 4;
 constexpr double kMovesByNode = 2;
-constexpr double kSearchingForTime = 7;
+constexpr double kSearchingForTime = 1.5;
 
 double grouped(const Router& router) { return router.limits_groups() ? kWithGroups : 1; }
 
