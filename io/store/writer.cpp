@@ -3,70 +3,15 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <numeric>
-
 #include "io/formats/hdf5/hdf5.hpp"
 #include "io/formats/text/words.hpp"
 #include "io/store/catalog.hpp"
-#include "io/store/codec.hpp"
-// After hdf5.h.
-#include <hdf5_hl.h>
+#include "io/store/datasets.hpp"
 
 namespace moecarlo {
 namespace {
 
-constexpr hsize_t kColumnChunk = 4096;
 constexpr hsize_t kRequestChunk = 16384;
-
-void label(hid_t dataset, std::string_view units, std::string_view long_name) {
-  h5::write_text(dataset, "units", std::string(units));
-  h5::write_text(dataset, "long_name", std::string(long_name));
-}
-
-/// Writes chunks along the first axis, and lists their checksums in the header. HDF5's index of chunks has no
-/// checksum, so only that list shows whether a chunk that is found is the right one.
-void write_chunks(hid_t dataset, std::span<const hsize_t> shape, hsize_t chunk_rows,
-                  const std::function<std::string(int64_t)>& chunk_at) {
-  std::vector<uint32_t> checksums;
-  for (std::vector<hsize_t> offset(shape.size()); offset[0] < shape[0]; offset[0] += chunk_rows) {
-    const std::string chunk = chunk_at(std::ssize(checksums));
-    h5::check(H5Dwrite_chunk(dataset, H5P_DEFAULT, 0, offset.data(), chunk.size(), chunk.data()));
-    checksums.push_back(checksum_of(chunk));
-  }
-  h5::write_words(dataset, "checksums", checksums);
-}
-
-/// A dataset of one axis, of int64_t or double.
-template <class Value>
-h5::Handle write_vector(hid_t group, const std::string& name, hsize_t size,
-                        const std::function<Value(hsize_t)>& value) {
-  const hid_t type = std::is_integral_v<Value> ? H5T_NATIVE_INT64 : H5T_NATIVE_DOUBLE;
-  const bool small = size <= kColumnChunk;
-  const auto bits_from = [&](hsize_t first) {
-    std::vector<double> bits(std::min(kColumnChunk, size - first));
-    for (hsize_t i = 0; i < bits.size(); ++i) bits[i] = std::bit_cast<double>(value(first + i));
-    return bits;
-  };
-  const std::array shape{size};
-  h5::Handle dataset = h5::create_dataset(group, name, type, shape,
-                                          small ? h5::Filters::kInHeader : h5::Filters::kChecksum, kColumnChunk);
-  if (!small) {
-    write_chunks(dataset, shape, kColumnChunk,
-                 [&](int64_t index) { return encode_chunk(bits_from(index * kColumnChunk), kColumnChunk); });
-  } else if (size > 0) {
-    h5::check(H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, bits_from(0).data()));
-  }
-  return dataset;
-}
-
-void write_scale(hid_t group, const std::string& name, hsize_t size, const std::function<int64_t(hsize_t)>& value) {
-  h5::Handle scale = write_vector(group, name, size, value);
-  h5::check(H5DSset_scale(scale, name.c_str()));
-  label(scale, "1", find_named(kAxes, name).value);
-  scale.close();
-}
-
-int64_t identity(hsize_t index) { return static_cast<int64_t>(index); }
 
 void write_keys(hid_t group, const Row& row, const Documents& documents) {
   for (const Field key : all_keys()) {
@@ -110,40 +55,29 @@ h5::Handle write_column(hid_t group, Field field, std::span<const PointRow> poin
 struct ResultWriter::State {
   h5::Handle file;
   Provenance provenance;
-  h5::Scales scales;
+  std::array<StageWriter, 2> stages;  ///< the main model's and the drafter's
 
-  void write_scales(hid_t group, const SampleShape& shape, const StageShape& stage, int64_t steps,
-                    int64_t plans) const {
-    write_scale(group, "step", steps, [&](hsize_t i) { return identity(i) * shape.stride; });
-    write_scale(group, "layer", stage.layer_numbers.size(), [&](hsize_t i) { return stage.layer_numbers[i]; });
-    write_scale(group, "gpu", stage.gpus, identity);
-    write_scale(group, "slot", stage.slots, identity);
-    write_scale(group, "expert", stage.experts, identity);
-    write_scale(group, "plan", plans, identity);
-  }
-
-  /// The scales are in the group at `home`.
-  void copy_array(hid_t group, const std::string& home, const SampleSource& source, const StoredArray& array) {
-    std::vector<hsize_t> shape(array.chunk_shape.begin(), array.chunk_shape.end());
-    shape[0] = source.rows(array);
-    const bool integer = array.info->is_integer();
-    h5::Handle dataset = h5::create_dataset(
-        group, std::string(array.info->name), integer ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE, shape,
-        integer ? h5::Filters::kPackedAndChecksum : h5::Filters::kChecksum, array.chunk_shape[0]);
-    write_chunks(dataset, shape, array.chunk_shape[0], [&](int64_t index) { return source.chunk(array, index); });
-    label(dataset, array.info->units, array.info->long_name);
-    std::vector<std::string> axes;
-    axes.reserve(shape.size());
-    for (size_t axis = 0; axis < shape.size(); ++axis)
-      axes.push_back(fmt::format("{}/{}", home, array.info->axes[axis]));
-    scales.attach(file, dataset, axes);
-    dataset.close();
+  void write_samples(hid_t group, const SampleSource& source, const SampleShape& shape, int stage) {
+    const StageShape& own = shape.stages[stage];
+    const auto samples = stored_arrays(shape);
+    const auto plans =
+        std::ranges::find_if(samples, [&](auto& one) { return one.stage == stage && one.info->axes[0] == "plan"; });
+    const auto count = [](int64_t size) { return static_cast<size_t>(size); };
+    for (const Axis& axis :
+         {Axis{"step", count(source.rows(samples.front())), shape.stride},
+          Axis{"layer", own.layer_numbers.size(), 1, {own.layer_numbers.begin(), own.layer_numbers.end()}},
+          Axis{"gpu", count(own.gpus)}, Axis{"slot", count(own.slots)}, Axis{"expert", count(own.experts)},
+          Axis{"plan", count(source.rows(*plans))}})
+      stages.at(stage).write_axis(group, axis);
+    for (const StoredArray& array : samples) {
+      if (array.stage == stage) stages.at(stage).write_array(group, source, array);
+    }
   }
 
   void write_table(const std::string& path, const std::string& axis, std::span<const PointRow> points,
-                   const std::vector<Field>& results) {
+                   const std::vector<Field>& results) const {
     const h5::Handle group = h5::create_group(file, path, true);
-    write_scale(group, axis, points.size(), identity);
+    h5::Scale scale = write_scale(group, {axis, points.size()});
     std::vector<std::string_view> order;
     const std::vector<Field> keys = key_columns(points);
     for (const auto* fields : {&keys, &results}) {
@@ -151,13 +85,13 @@ struct ResultWriter::State {
         order.push_back(field->name);
         h5::Handle column = write_column(group, field, points);
         label(column, field->units, field->help);
-        scales.attach(file, column, std::array{fmt::format("{}/{}", path, axis)});
+        h5::Scale::attach(column, std::array{&scale});
         column.close();
       }
     }
     h5::write_text(group, "columns", fmt::format("{}", fmt::join(order, ",")));
     h5::write_text(group, "keys", fmt::format("{}", fmt::join(field_names(keys), ",")));
-    scales.finish(file);
+    scale.finish();
   }
 };
 
@@ -180,7 +114,6 @@ ResultWriter::~ResultWriter() = default;
 void ResultWriter::add(const SampleSource& source, const SampleShape& shape, std::span<const PointEntry> points) {
   const auto lock = h5::lock();
   const hid_t file = state_->file;
-  const auto samples = stored_arrays(shape);
   std::vector<std::string> homes;                // by stage: the group that holds the samples first
   std::vector<std::vector<std::string>> shared;  // and what the others link to
   for (const PointEntry& entry : points) {
@@ -199,21 +132,15 @@ void ResultWriter::add(const SampleSource& source, const SampleShape& shape, std
                                    H5P_DEFAULT));
         }
       } else {
-        const auto plans = std::ranges::find_if(
-            samples, [&](auto& one) { return one.stage == stage && one.info->axes[0] == "plan"; });
-        state_->write_scales(group, shape, shape.stages[stage], source.rows(samples.front()), source.rows(*plans));
-        for (const StoredArray& array : samples) {
-          if (array.stage == stage) state_->copy_array(group, path, source, array);
-        }
+        state_->write_samples(group, source, shape, stage);
         homes.push_back(path);
-        shared.push_back(h5::member_names(group));
+        if (points.size() > 1) shared.push_back(h5::member_names(group));
       }
       for (const StoredArray& array : stored_arrays(shape, entry.price_id)) {
-        if (array.stage == stage) state_->copy_array(group, homes[stage], source, array);
+        if (array.stage == stage) state_->stages.at(stage).write_array(group, source, array);
       }
     }
   }
-  state_->scales.finish(file);
 }
 
 void ResultWriter::add(const ServedSource& source, const PointRow& point, size_t number) {
@@ -223,27 +150,30 @@ void ResultWriter::add(const ServedSource& source, const PointRow& point, size_t
   write_keys(group, point.row, state_->provenance.documents);
   h5::write_checked_text(group, "provenance", point_to_text(point, ""));
   h5::write_checked_text(group, "results", rows_to_text({&point, 1}));
-  for (const char* axis : {"request", "moment", "rank"}) write_scale(group, axis, source.size_of(axis), identity);
+  std::map<std::string_view, h5::Scale> own_scales;
+  for (const char* axis : {"request", "moment", "rank"})
+    own_scales.emplace(axis, write_scale(group, {axis, source.size_of(axis)}));
   for (const ServedArray& array : kServedArrays) {
     std::vector<hsize_t> shape;
-    std::vector<std::string> scales;
+    std::vector<h5::Scale*> scales;
     for (const std::string_view axis : std::span(array.axes.begin(), std::ranges::find(array.axes, ""))) {
       shape.push_back(source.size_of(axis));
-      scales.push_back(fmt::format("{}/{}", path, axis));
+      scales.push_back(&own_scales.at(axis));
     }
     h5::Handle dataset =
         h5::create_dataset(group, std::string(array.name), array.is_integer ? H5T_NATIVE_INT32 : H5T_NATIVE_DOUBLE,
                            shape, h5::Filters::kChecksum, std::min(shape[0], kRequestChunk));
     h5::check(H5Dwrite(dataset, H5T_NATIVE_DOUBLE, H5S_ALL, H5S_ALL, H5P_DEFAULT, source.array(array.name).data()));
     label(dataset, array.units, array.long_name);
-    state_->scales.attach(state_->file, dataset, scales);
+    h5::Scale::attach(dataset, scales);
     dataset.close();
   }
-  state_->scales.finish(state_->file);
+  for (auto& [axis, scale] : own_scales) scale.finish();
 }
 
 void ResultWriter::close() {
   const auto lock = h5::lock();
+  for (StageWriter& stage : state_->stages) stage.finish();
   h5::check(H5Fflush(state_->file, H5F_SCOPE_LOCAL));
   state_->file.close();
 }

@@ -114,6 +114,10 @@ Handle open(hid_t parent, const std::string& name) { return Handle(H5Oopen(paren
 
 bool exists(hid_t group, const std::string& name) { return check(H5Lexists(group, name.c_str(), H5P_DEFAULT)) > 0; }
 
+void link(hid_t object, hid_t group, const std::string& name) {
+  check(H5Olink(object, group, name.c_str(), H5P_DEFAULT, H5P_DEFAULT));
+}
+
 std::vector<std::string> member_names(hid_t group) { return names_of_links(group, true); }
 
 std::vector<std::string> link_names(hid_t group) { return names_of_links(group, false); }
@@ -156,16 +160,19 @@ std::vector<hsize_t> shape_of(hid_t dataset) {
   return shape;
 }
 
-Handle text_type() {
-  Handle type(H5Tcopy(H5T_C_S1));
-  check(H5Tset_size(type, H5T_VARIABLE));
-  check(H5Tset_cset(type, H5T_CSET_UTF8));
+hid_t text_type() {
+  static const hid_t type = [] {
+    const hid_t made = check(H5Tcopy(H5T_C_S1));
+    check(H5Tset_size(made, H5T_VARIABLE));
+    check(H5Tset_cset(made, H5T_CSET_UTF8));
+    return made;
+  }();
   return type;
 }
 
 void write_attribute(hid_t object, const std::string& name, hid_t type, const void* value) {
-  const Handle space(H5Screate(H5S_SCALAR));
-  check(H5Awrite(Handle(H5Acreate2(object, name.c_str(), type, space, H5P_DEFAULT, H5P_DEFAULT)), type, value));
+  static const hid_t scalar = check(H5Screate(H5S_SCALAR));
+  check(H5Awrite(Handle(H5Acreate2(object, name.c_str(), type, scalar, H5P_DEFAULT, H5P_DEFAULT)), type, value));
 }
 
 void write_text(hid_t object, const std::string& name, const std::string& text) {
@@ -221,32 +228,28 @@ std::optional<double> read_number(hid_t object, const std::string& name) {
   return value;
 }
 
-void Scales::attach(hid_t file, hid_t dataset, std::span<const std::string> scales) {
-  hobj_ref_t user{};
-  check(H5Rcreate(&user, dataset, ".", H5R_OBJECT, -1));
-  std::vector<hobj_ref_t> references(scales.size());
-  std::vector<hvl_t> lists(scales.size());
-  for (size_t axis = 0; axis < scales.size(); ++axis) {
-    auto scale = std::ranges::find(scales_, scales[axis], &Scale::path);
-    if (scale == scales_.end()) {
-      scale = scales_.insert(scale, {scales[axis], {}, {}});
-      check(H5Rcreate(&scale->reference, file, scales[axis].c_str(), H5R_OBJECT, -1));
-    }
-    scale->users.push_back({user, static_cast<int>(axis)});
-    references[axis] = scale->reference;
-    lists[axis] = {1, &references[axis]};
-  }
-  write_list(dataset, "DIMENSION_LIST", Handle(H5Tvlen_create(H5T_STD_REF_OBJ)), lists.size(), lists.data());
+Scale::Scale(Handle dataset) : dataset_(std::move(dataset)) {
+  check(H5Rcreate(&address_, dataset_, ".", H5R_OBJECT, -1));
 }
 
-void Scales::finish(hid_t file) {
+void Scale::attach(hid_t dataset, std::span<Scale* const> scales) {
+  static const hid_t list_type = check(H5Tvlen_create(H5T_STD_REF_OBJ));
+  hobj_ref_t user{};
+  check(H5Rcreate(&user, dataset, ".", H5R_OBJECT, -1));
+  std::vector<hvl_t> lists;
+  for (Scale* scale : scales) {
+    scale->users_.push_back({user, static_cast<int>(lists.size())});
+    lists.push_back({1, &scale->address_});
+  }
+  write_list(dataset, "DIMENSION_LIST", list_type, lists.size(), lists.data());
+}
+
+void Scale::finish() {
   const Handle type(H5Tcreate(H5T_COMPOUND, sizeof(User)));
   check(H5Tinsert(type, "dataset", offsetof(User, dataset), H5T_STD_REF_OBJ));
   check(H5Tinsert(type, "dimension", offsetof(User, dimension), H5T_NATIVE_INT));
-  for (const Scale& scale : scales_) {
-    write_list(open(file, scale.path), "REFERENCE_LIST", type, scale.users.size(), scale.users.data());
-  }
-  scales_.clear();
+  if (!users_.empty()) write_list(dataset_, "REFERENCE_LIST", type, users_.size(), users_.data());
+  dataset_.close();
 }
 
 }  // namespace moecarlo::h5

@@ -58,6 +58,8 @@ Handle open_file(const std::filesystem::path& path);
 Handle create_group(hid_t parent, const std::string& name, bool many = false);
 Handle open(hid_t parent, const std::string& name);
 bool exists(hid_t group, const std::string& name);
+/// Gives an open object a further name.
+void link(hid_t object, hid_t group, const std::string& name);
 /// Hard links only, so that a file cannot lead to another.
 std::vector<std::string> member_names(hid_t group);
 /// The others: soft and external links.
@@ -70,7 +72,8 @@ enum class Filters : uint8_t { kNone, kInHeader, kChecksum, kPackedAndChecksum }
 Handle create_dataset(hid_t parent, const std::string& name, hid_t type, std::span<const hsize_t> shape,
                       Filters filters, hsize_t chunk_rows);
 std::vector<hsize_t> shape_of(hid_t dataset);
-Handle text_type();
+/// It stays open.
+hid_t text_type();
 
 void write_attribute(hid_t object, const std::string& name, hid_t type, const void* value);
 /// Variable-length UTF-8, which Python reads as str.
@@ -85,25 +88,28 @@ std::vector<uint32_t> read_words(hid_t object, const std::string& name);
 /// Nothing unless the attribute is there and is one number.
 std::optional<double> read_number(hid_t object, const std::string& name);
 
-/// Attaches dimension scales, as H5DSattach_scale does. That rewrites a scale's list of users at every call, which
-/// takes quadratic time when many points share a scale; this writes each list once.
-class Scales {
+/// A dimension scale. H5DSattach_scale rewrites a scale's list of users at every call, which takes quadratic time
+/// when many points share it; this writes the list once.
+class Scale {
  public:
-  /// `scales` are the paths of the scales on the dataset's axes.
-  void attach(hid_t file, hid_t dataset, std::span<const std::string> scales);
-  void finish(hid_t file);
+  explicit Scale(Handle dataset);
+  /// Attaches a scale to each of a dataset's axes.
+  static void attach(hid_t dataset, std::span<Scale* const> scales);
+  /// Writes the list of users, and closes it.
+  void finish();
+
+  [[nodiscard]] hid_t dataset() const { return dataset_; }
+  [[nodiscard]] hobj_ref_t address() const { return address_; }
+  [[nodiscard]] size_t users() const { return users_.size(); }
 
  private:
   struct User {
     hobj_ref_t dataset;
     int dimension;
   };
-  struct Scale {
-    std::string path;
-    hobj_ref_t reference;
-    std::vector<User> users;
-  };
-  std::vector<Scale> scales_;
+  Handle dataset_;
+  hobj_ref_t address_{};
+  std::vector<User> users_;
 };
 
 }  // namespace moecarlo::h5
