@@ -9,12 +9,15 @@ import balancers
 import commands
 import modes
 import sampling
+import servers
 import simulator
+import waits
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["sampling", "modes", "commands", "balancers", "all"])
+    parser.add_argument("part", nargs="?", choices=["sampling", "modes", "commands", "waits", "servers", "balancers", "all"])
+    parser.add_argument("--beside", type=Path, help="another build's program, for waits")
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()
     build = arguments.build.resolve()
@@ -28,6 +31,10 @@ def main() -> None:
             modes.report(run)
         if arguments.part in ("commands", "all"):
             commands.report(run)
+        if arguments.part in ("waits", "all"):
+            waits.report(run, arguments.beside)
+        if arguments.part in ("servers", "all"):
+            servers.report(run)
     if arguments.part in ("balancers", "all"):
         balancers.report()
 

@@ -1,6 +1,7 @@
 """Times each dispatch rule, and drift, against random dispatch on steady traffic."""
 
 import os
+import shutil
 from pathlib import Path
 
 from commands import REFERENCE, Runner
@@ -14,14 +15,16 @@ CORRELATED = "--tokens-per-request 4 --drafter false --request-correlation 0.24"
 STEPS = "--steps 2000 --threads 1"
 
 
-def report(run: Runner) -> None:
-    points = {"reference": REFERENCE}
-    if R1_DUMP.exists():
-        (run.folder / "r1.pt").symlink_to(R1_DUMP.resolve())
-        points["R1"] = f"{R1} --traffic r1.pt"
-    else:
+def r1_traffic(run: Runner) -> str:
+    if not R1_DUMP.exists():
         print("R1's dump is not in MOECARLO_TEST_DATA, so log-normal popularity stands in for it")
-        points["V3"] = f"{R1} --routing lognormal"
+        return "--routing lognormal"
+    shutil.copy(R1_DUMP, run.folder / "r1.pt")
+    return "--traffic r1.pt"
+
+
+def report(run: Runner) -> None:
+    points = {"reference": REFERENCE, "R1": f"{R1} {r1_traffic(run)}"}
     points |= {f"{name}, correlated": f"{words} {CORRELATED}" for name, words in points.items()}
     columns = []
     for words in points.values():
