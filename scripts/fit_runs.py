@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 import tomllib
 from fitting import Constants, Program, rounded, update_constants
-from measured_runs import cases_of, read_runs, report
+from measured_runs import band_names, cases_of, read_runs, report
 from scipy.optimize import least_squares
 
 # The keys through which the constants reach a run, and how far each is moved to find its slope.
@@ -69,19 +69,15 @@ def ends_of(ratios: pd.Series, name: str) -> Constants:
 
 
 def bands_of(runs: pd.DataFrame, ours: pd.DataFrame) -> dict[str, Constants]:
-    """TPOT is the steps' time, so its errors give their range, by GPU generation and by whether attention is TP."""
-    ratios = (runs.tpot_ms_p50 / ours.tpot_ms_p50).dropna()
-    has_tp = runs.attention_tp > 1
-    return {
-        name: ends_of(ratios[(ours.kernels == name) & ~has_tp], "band")
-        | ends_of(ratios[(ours.kernels == name) & has_tp], "band_tp")
-        for name in SHARED_FILES
-    }
+    """TPOT is the steps' time, so its errors give their ranges."""
+    bands: dict[str, Constants] = {name: {} for name in SHARED_FILES}
+    for (kernels, name), ratios in (runs.tpot_ms_p50 / ours.tpot_ms_p50).groupby([ours.kernels, band_names(runs, ours)]):
+        bands[kernels] |= ends_of(ratios.dropna(), name)
+    return bands
 
 
-def range_keys(bands: dict[str, Constants], kernels: str, has_tp: bool) -> Constants:
-    name = "band_tp" if has_tp else "band"
-    return {f"range_{end}": bands[kernels].get(f"{name}_{end}", np.nan) for end in ("low", "high")}
+def range_keys(bands: Constants, name: str) -> Constants:
+    return {f"range_{end}": bands.get(f"{name}_{end}", np.nan) for end in ("low", "high")}
 
 
 def ttft_band(runs: pd.DataFrame, ours: pd.DataFrame) -> Constants:
@@ -132,8 +128,8 @@ def main() -> None:
         # Each model's ranges come from the other models' errors, so the share inside them is a fair test.
         others = {model: bands_of(runs[runs.model != model], left_out[runs.model != model]) for model in models}
         ranges = pd.DataFrame(
-            range_keys(others[run.model], kernels, run.attention_tp > 1)
-            for run, kernels in zip(runs.itertuples(), ours.kernels, strict=True)
+            range_keys(others[model][kernels], name)
+            for model, kernels, name in zip(runs.model, ours.kernels, band_names(runs, ours), strict=True)
         )
         unwidened = knobs.join(ranges).assign(ttft_range_low=1, ttft_range_high=1)
         ranged = program.price("serve", with_knobs(cases, unwidened))

@@ -41,6 +41,12 @@ def errors_of(runs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     return errors
 
 
+def band_names(runs: pd.DataFrame, ours: pd.DataFrame) -> pd.Series:
+    """Which of its GPU generation's ranges each run has."""
+    is_widened = (runs.weight_format == "mxfp4") & ours.fp4_tflops.isna()
+    return (runs.attention_tp > 1).map({True: "band_tp", False: "band"}).mask(is_widened, "band_widened")
+
+
 def coverage_of(runs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
     """1 where a measured figure is inside its range, 0 where it is outside, and missing where either is."""
     inside = {}
@@ -73,7 +79,7 @@ def report(runs: pd.DataFrame, ours: pd.DataFrame) -> None:
         print(table.assign(runs=errors.groupby(groups).size()).round(1), end="\n\n")
     if ours.tpot_ms_p50_low.notna().any():
         print("Share inside the range")
-        for groups in ([runs["set"]], [ours.kernels, runs.attention_tp > 1]):
+        for groups in ([runs["set"]], [ours.kernels, band_names(runs, ours)]):
             inside = coverage_of(runs, ours).groupby(groups)
             print(inside.mean().assign(runs=inside.size()).round(2), end="\n\n")
 

@@ -42,11 +42,14 @@ struct KernelConstants {
   double gather_doubling = kUnknown;
   double gather_eff = kUnknown;
   double floor_scale = kUnknown;
-  // The range of measured over predicted step times: with DP attention, and with one attention rank.
+  // The range of measured over predicted step times: with DP attention; with TP attention; and in any layout, with
+  // 4-bit experts on a GPU that has to widen them.
   double band_low = kUnknown;
   double band_high = kUnknown;
   double band_tp_low = kUnknown;
   double band_tp_high = kUnknown;
+  double band_widened_low = kUnknown;
+  double band_widened_high = kUnknown;
   // Common to all.
   double shard_passes = kUnknown;
   double shard_width = kUnknown;
@@ -109,6 +112,8 @@ inline constexpr auto kKernelConstants = std::to_array<Named<double KernelConsta
     {"band_high", &KernelConstants::band_high},
     {"band_tp_low", &KernelConstants::band_tp_low},
     {"band_tp_high", &KernelConstants::band_tp_high},
+    {"band_widened_low", &KernelConstants::band_widened_low},
+    {"band_widened_high", &KernelConstants::band_widened_high},
     {"reduce_floor", &KernelConstants::reduce_floor},
     {"reduce_doubling", &KernelConstants::reduce_doubling},
     {"reduce_eff", &KernelConstants::reduce_eff},

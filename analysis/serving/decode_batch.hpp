@@ -33,6 +33,8 @@ class DecodeBatch {
 
   [[nodiscard]] std::span<const Member> members() const { return members_; }
   [[nodiscard]] int size() const { return static_cast<int>(members_.size()); }
+  /// Rises whenever a request joins or leaves.
+  [[nodiscard]] int64_t changes() const { return 2 * joined_ - size(); }
   [[nodiscard]] double context_of(const Member& member) const { return gained_ - member.context_zero; }
   [[nodiscard]] double context_tokens() const { return size() * gained_ - context_zeros_; }
   [[nodiscard]] double remaining_tokens() const { return ends_ - size() * gained_; }

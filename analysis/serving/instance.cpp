@@ -107,7 +107,7 @@ double Instance::start_step(double now_ms) {
     has_backlog_ = std::ranges::any_of(ranks_, &Rank::could_start_prompt);
   }
   is_stepping_ = decodes || has_prompts;
-  return is_stepping_ ? now_ms + price_step(has_prompts) : next_inbound_ms;
+  return is_stepping_ ? now_ms + run_step(has_prompts) : next_inbound_ms;
 }
 
 /// What it adds that batches are filled up to the size of a graph. If the fullest has none, no rank uses one.
@@ -127,19 +127,41 @@ double Instance::padding_ms(double unpadded_ms) {
   return is_padded ? pool_->decode_steps.backbone_times(decode_loads_).total_ms() - unpadded_ms : 0;
 }
 
-double Instance::price_step(bool has_prompts) {
+Instance::StepTimes Instance::price_step(bool has_prompts) {
   const StepModel& model = has_prompts ? pool_->prompt_steps : pool_->decode_steps;
   std::vector<RankLoad>& loads = has_prompts ? prompt_loads_ : decode_loads_;
   for (size_t rank = 0; rank < ranks_.size(); ++rank) ranks_[rank].describe(model.shapes(), loads[rank]);
   const StepParts parts = model.price(loads, pool_->curves ? *pool_->curves : std::span<const ExpertCurve>());
+  const double padding = has_prompts ? 0 : padding_ms(parts.backbone.total_ms());
+  return {.mean_ms = parts.total_ms() + pool_->rebalance_ms_per_step + padding,
+          .expert_ms = parts.expert_ms,
+          .deviation_ms = std::sqrt(parts.expert_variance),
+          .expert_wait_ms = parts.expert_wait_ms,
+          .rank_wait_ms = parts.backbone.total_ms() - parts.backbone.mean_rank_ms + parts.sender_wait_ms,
+          .padding_ms = padding};
+}
 
-  GpuTimeUse use;
-  use.expert_wait = parts.expert_wait_ms;
-  use.rank_wait = parts.backbone.total_ms() - parts.backbone.mean_rank_ms + parts.sender_wait_ms;
-  use.padding = has_prompts ? 0 : padding_ms(parts.backbone.total_ms());
-  const double luck_ms = boost::random::normal_distribution<>(0, std::sqrt(parts.expert_variance))(stream_);
-  const double busy_ms =
-      parts.total_ms() + std::max(luck_ms, -parts.expert_ms / 2) + pool_->rebalance_ms_per_step + use.padding;
+/// While the same requests decode, only their contexts grow, and attention in line with them. So two steps give the
+/// next ones, until another rank may have become the slowest.
+Instance::StepTimes Instance::price_in_stretch() {
+  constexpr int kLongestStretch = 64;
+  int64_t changes = 0;
+  for (const Rank& rank : ranks_) changes += rank.batch_changes();
+  if (changes != stretch_.batch_changes || stretch_.steps == kLongestStretch) stretch_ = {changes, 0, {}, {}};
+  const int step = stretch_.steps++;
+  if (step < 2) return (step == 0 ? stretch_.first : stretch_.second) = price_step(false);
+  StepTimes times = stretch_.first;
+  for (const auto part : {&StepTimes::mean_ms, &StepTimes::rank_wait_ms, &StepTimes::padding_ms})
+    times.*part = std::max(0.0, times.*part + step * (stretch_.second.*part - times.*part));
+  return times;
+}
+
+double Instance::run_step(bool has_prompts) {
+  if (has_prompts) stretch_.steps = 0;
+  const StepTimes times = has_prompts ? price_step(true) : price_in_stretch();
+  GpuTimeUse use{.expert_wait = times.expert_wait_ms, .rank_wait = times.rank_wait_ms, .padding = times.padding_ms};
+  const double luck_ms = boost::random::normal_distribution<>(0, times.deviation_ms)(stream_);
+  const double busy_ms = times.mean_ms + std::max(luck_ms, -times.expert_ms / 2);
   use.useful = busy_ms - use.expert_wait - use.rank_wait - use.padding;
   use.host_wait = has_prompts ? std::max(0.0, pool_->least_prompt_step_ms - busy_ms) : 0;
 

@@ -24,10 +24,29 @@ class Instance {
   void finish_step(double now_ms);
 
  private:
+  /// A step before its luck.
+  struct StepTimes {
+    double mean_ms = 0;
+    double expert_ms = 0;
+    double deviation_ms = 0;
+    double expert_wait_ms = 0;
+    double rank_wait_ms = 0;
+    double padding_ms = 0;
+  };
+  /// Steps of decode in a row, with the same requests.
+  struct Stretch {
+    int64_t batch_changes = -1;
+    int steps = 0;
+    StepTimes first;
+    StepTimes second;
+  };
+
   size_t rank_as_vllm(double now_ms);
   void deal_as_trtllm();
   bool holds_prompts();
-  double price_step(bool has_prompts);
+  StepTimes price_step(bool has_prompts);
+  StepTimes price_in_stretch();
+  double run_step(bool has_prompts);
   double padding_ms(double unpadded_ms);
 
   const ServerPool* pool_;
@@ -38,6 +57,7 @@ class Instance {
   std::vector<RankLoad> decode_loads_;
   std::vector<RankLoad> prompt_loads_;
   Stream stream_;
+  Stretch stretch_;
   bool is_stepping_ = false;
   int steps_held_ = 0;
   bool has_backlog_ = false;

@@ -148,13 +148,12 @@ bool Rank::take_prompts() {
   return budget < whole_budget;
 }
 
-void Rank::describe(const Shapes& shapes, RankLoad& load) {
+void Rank::describe(const Shapes& shapes, RankLoad& load) const {
   load.clear();
   if (decodes_) batch_.add_to(load, shapes, pool_->verified_tokens());
   for (const Job& job : prompts_) {
     if (job.chunk > 0) load.add(shapes, job.computed, job.chunk);
   }
-  tally_->fullest_cache = std::max(tally_->fullest_cache, cache_share());
 }
 
 void Rank::end(int32_t request, double now_ms) {
@@ -171,6 +170,7 @@ void Rank::start_decoding(const Job& job, double now_ms) {
 }
 
 void Rank::finish_step(double now_ms) {
+  tally_->fullest_cache = std::max(tally_->fullest_cache, cache_share());
   if (decodes_) {
     batch_.gain(pool_->accept_length, [&](int32_t request) { end(request, now_ms); });
     ++calm_steps_;

@@ -36,6 +36,7 @@ class Rank {
   [[nodiscard]] int cached_tokens_of(int32_t request) const;
 
   [[nodiscard]] int decoding() const { return batch_.size(); }
+  [[nodiscard]] int64_t batch_changes() const { return batch_.changes(); }
   [[nodiscard]] bool is_amid_prompt() const { return !prompts_.empty(); }
   [[nodiscard]] bool could_start_prompt() const;
   [[nodiscard]] double cache_share() const { return held_bytes() / pool_->cache.capacity_bytes; }
@@ -47,7 +48,7 @@ class Rank {
   void prepare(double now_ms);
   /// Returns whether the step has a prompt.
   bool take_prompts();
-  void describe(const Shapes& shapes, RankLoad& load);
+  void describe(const Shapes& shapes, RankLoad& load) const;
   void finish_step(double now_ms);
 
  private:

@@ -12,6 +12,7 @@ Answer keys_command(const Request& /*request*/, Inputs& inputs) {
   };
   add("name", [](Field field) { return std::string(field->name); });
   add("role", [](Field field) -> std::string {
+    if (field->has(Trait::kOfServing)) return "serve key";
     if (field->has(Trait::kDeployOnly)) return "deploy key";
     return field->role == Role::kSampling ? "key" : field->role == Role::kTime ? "time key" : "result";
   });
@@ -19,8 +20,17 @@ Answer keys_command(const Request& /*request*/, Inputs& inputs) {
   add("default", [](Field field) { return fmt::format("{}{}", field->usually, field->initial); });
   add("allowed", [](Field field) { return field->role == Role::kResult ? "" : allowed_values(field); });
   add("meaning", [](Field field) { return std::string(field->help); });
-  add("only_in",
-      [](Field field) { return field->has(Trait::kDeployOnly) || field->has(Trait::kAnswerOnly) ? "deploy" : ""; });
+  add("only_in", [](Field field) -> std::string {
+    if (field->has(Trait::kOfServing)) return "serve";
+    if (field->has(Trait::kDeployOnly)) return "deploy";
+    if (!field->has(Trait::kAnswerOnly)) return "";
+    return field->has(Trait::kOfAnswer) ? "deploy" : field->has(Trait::kServed) ? "serve" : "size";
+  });
+  add("also_in", [](Field field) -> std::string {
+    if (field->role != Role::kResult || (field->has(Trait::kAnswerOnly) && !field->has(Trait::kOfAnswer)))
+      return "";
+    return field->has(Trait::kServed) ? "serve" : field->has(Trait::kSized) ? "size" : "";
+  });
   add("pools", [](Field field) -> std::string {
     if (!field->prefix.empty()) return "prefixed";
     return !field->has(Trait::kPerPool) ? "" : field->has(Trait::kOfDecode) ? "decode" : "both";

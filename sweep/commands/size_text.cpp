@@ -51,7 +51,7 @@ std::string cost_words(const Sized& one) {
   std::string range;
   if (const auto [slow, fast] = one.rate_range; is_known(fast))
     range = slow > 0 ? fmt::format(" ({:#.3g} to {:#.3g})", usd * one.rate() / fast, usd * one.rate() / slow)
-                     : fmt::format(" ({:.3g} or more)", usd * one.rate() / fast);
+                     : fmt::format(" ({:#.3g} or more)", usd * one.rate() / fast);
   return fmt::format("A million output tokens cost ${:#.3g}{}, for {} at ${:g} an hour.", usd, range,
                      counted(one.gpus_paid(), "GPU"), *hardware.usd_per_hour);
 }

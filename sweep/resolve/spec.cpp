@@ -70,6 +70,10 @@ TimeModel time_model_of(const Row& row, const Spec& spec, Inputs& inputs) {
                                row.flag("overlap"));
   }
   KernelConstants constants = inputs.constants(row.text("kernels"));
+  if (spec.model.weight_format.value_or(kBf16).bits < kFp8.bits && !spec.hardware.roof_tflops[kFp4Roof]) {
+    constants.band_low = constants.band_tp_low = constants.band_widened_low;
+    constants.band_high = constants.band_tp_high = constants.band_widened_high;
+  }
   if (spec.hardware.borrows_kernels)
     constants.band_low = constants.band_high = constants.band_tp_low = constants.band_tp_high = kUnknown;
   if (row.has("range_low")) constants.band_low = constants.band_tp_low = row["range_low"];

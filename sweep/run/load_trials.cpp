@@ -23,11 +23,16 @@ double Trial::lightest_rate() const {
 Service Trial::run(double rate, Draw draw) const {
   constexpr size_t kLeastToHalve = 400;
   constexpr int64_t kLongRun = 20'000;
+  constexpr int64_t kLightRun = 200;
+  constexpr double kLightLoads = 30;
   Load load = proposal.design.point.load;
   load.per_second = rate;
   load.requests = final_requests(rate);
   if (draw != Draw::kFinal) load.seed = mix(load.seed) + static_cast<uint64_t>(draw);
   if (draw == Draw::kSearch && load.requests > kLongRun) load.requests = std::max(kLongRun, load.requests / 2);
+  // A light load takes a step for nearly every token, and its requests hardly meet, so few of them tell as much.
+  if (draw == Draw::kSearch && rate < kLightLoads * lightest_rate() && !load.recorded)
+    load.requests = std::min(load.requests, kLightRun);
   if (const size_t size = load.recorded ? load.recorded->requests.size() : 0;
       size >= kLeastToHalve && (draw == Draw::kSearch || draw == Draw::kSecond)) {
     Workload half =

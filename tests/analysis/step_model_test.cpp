@@ -63,7 +63,7 @@ TEST_CASE("ranks wait for the slowest, which need not have the most tokens, and 
   const std::vector<std::vector<Requests>> ranks{{{9, 1, 3}}, {{999, 1}}};
   const ByPart long_request{384 + 32 * 1000, 64, 160, 192 * 4};
   check_counts(price(counting(Counted::kFlops, small_model(), {2}), ranks), long_request);
-  const StepOptions first_is_slow{.speeds = {{0.05, 1}}};
+  const StepOptions first_is_slow{.speeds = {{0.05, 1}}, .rank_speeds = {{0.05, 1}}};
   check_counts(price(counting(Counted::kFlops, small_model(), {2}, first_is_slow), ranks),
                {20 * (384 * 3 + 32 * 30), 20 * 64 * 3, 20 * 160 * 3, 20 * 192 * 4});
 }

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import LONG, ROOT, rows, succeeds
+from harness import LONG, ROOT, rows
 
 pytestmark = pytest.mark.release_only
 SWEEPS = ROOT / "configs" / "sweeps"
@@ -55,12 +55,6 @@ def test_deepseek_in_production():
     Path("sweep.toml").write_text(text if LONG else one_row)
     cells = [line[1] for line in table("balancing.md", "DeepSeek in production")[1:]]
     assert_quoted(cells if LONG else cells[2:3], rows("run sweep.toml"), "max_over_mean")
-
-
-def test_the_readmes_answer():
-    shown = re.search(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.S)[1]
-    printed = succeeds(f"deploy {SWEEPS}/deploy-r1.toml").stdout.splitlines()
-    assert len(shown.splitlines()) > 2 and set(shown.splitlines()) <= set(printed)
 
 
 def test_ep8_from_ep64():

@@ -1,6 +1,8 @@
-"""Runs what the docs show. A block marked `sh` or `python` is run; one marked `text` needs things that a test lacks,
-or is run by test_doc_figures.py."""
+"""Runs what the docs show. A block marked `sh` or `python` is run, and one marked `output` is part of what the block
+before it prints. One marked `text` needs things that a test lacks, or is run by test_doc_figures.py."""
 
+import contextlib
+import io
 import os
 import re
 import subprocess
@@ -14,7 +16,7 @@ from harness import BUILD, PROGRAM, ROOT
 from writers import save_pt, with_dense_layer
 
 pytestmark = pytest.mark.release_only
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 @pytest.fixture
@@ -28,17 +30,36 @@ def checkout(monkeypatch):
     save_pt("dump.pt", {"logical_count": with_dense_layer(with_dense_layer(with_dense_layer(counts, 0), 0), 0)})
 
 
+def printed_by(language, code, names):
+    if language == "python":
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            exec(code, names)
+        return printed.getvalue()
+    # .ci/run calls the scripts itself.
+    script = "\n".join(line for line in code.splitlines() if not line.startswith("scripts/"))
+    done = subprocess.run(["bash", "-e", "-o", "pipefail", "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_commands_run_and_the_links_lead_somewhere(page, checkout):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-        assert (page.parent / target).exists()
-    for language, program in (("sh", ["bash", "-e", "-o", "pipefail"]), ("python", [sys.executable])):
-        lines = "".join(re.findall(rf"```{language}\n(.*?)```", text, re.S)).splitlines()
-        # .ci/run calls the scripts itself.
-        script = "\n".join(line for line in lines if not line.startswith("scripts/"))
-        done = subprocess.run([*program, "-c", script], capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
+def test_the_commands_run_and_print_what_is_shown(page, checkout):
+    printed, names = "", {}
+    for language, code in re.findall(r"```(sh|python|output)\n(.*?)```", page.read_text(), re.S):
+        if language == "output":
+            assert set(code.splitlines()) <= {line.rstrip() for line in printed.splitlines()}, printed
+        else:
+            printed = printed_by(language, code, names)
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings], path
 
 
 def test_the_key_reference_is_current():

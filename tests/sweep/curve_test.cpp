@@ -1,0 +1,42 @@
+#include <doctest/doctest.h>
+
+#include "sweep/resolve/spec.hpp"
+#include "sweep/run/curve_sampling.hpp"
+#include "tests/support/points.hpp"
+
+namespace moecarlo::test {
+
+// docs/serving.md states these bounds.
+TEST_CASE("between its knots, a server's curve gives the expert time of sampling each step") {
+  constexpr int kLayers = 16;
+  const auto worst_error = [&](std::string_view balancing, std::string_view ranks, int other_requests) {
+    const std::string keys = fmt::format(
+        "model=qwen3-30b-a3b layers={} hardware=h200 time_model=kernels ep=8 routing=lognormal skew=1 {}", kLayers,
+        balancing);
+    Notes notes;
+    Inputs inputs(notes);
+    const Point point = resolve(parse_keys(keys + " requests_per_gpu=32 steps=64"), inputs);
+    const ExpertCurve curve = sample_curves(point.spec, loaded_scenario(point, inputs), {}).by_stage.front();
+    const GpuTime price = stage_prices(point.spec).front().experts;
+    double worst = 0;
+    for (const int batch : {3, 12, 48, 190, 1000, 4000}) {
+      const std::string step = fmt::format("{} steps=256 seed=1 requests_per_gpu={} {}", keys, batch, ranks);
+      const double direct_ms = answer_of(run_command, request_of(step)).table.value(0, "expert_ms");
+      const int tokens = ranks.empty() ? 8 * batch : 2 * batch + other_requests;
+      const double curve_ms = kLayers * (price.latency + price.row * curve.at(tokens).slowest);
+      worst = std::max(worst, std::abs(curve_ms / direct_ms - 1));
+    }
+    MESSAGE(balancing, " ", ranks, ": ", 100 * worst, "%");
+    return worst;
+  };
+  constexpr std::string_view kUnequal = "gpu_requests=0-4:0,5:20";
+  for (const std::string_view balancing : {"placement=linear", "redundant_slots=16 dispatch=round_robin"}) {
+    CHECK(worst_error(balancing, "", 0) < 0.03);
+    CHECK(worst_error(balancing, kUnequal, 20) < 0.03);
+  }
+  // A rule that goes by the token's GPU feels which ranks have the tokens, and the curve does not.
+  CHECK(worst_error("redundant_slots=16 dispatch=sglang_static", "", 0) < 0.03);
+  CHECK(worst_error("redundant_slots=16 dispatch=sglang_static", kUnequal, 20) < 0.15);
+}
+
+}  // namespace moecarlo::test
