@@ -14,7 +14,7 @@ class CountSampler final : public Sampler {
   /// With `any_weights`, it can also draw with other weights in each lane. Each draw gives `batches` independent
   /// steps, whose rows lie batch_rows() apart.
   CountSampler(const Weights& weights, const Demand& demand, bool any_weights, int batches = 1);
-  [[nodiscard]] int batch_rows() const { return descent_.rows(); }
+  [[nodiscard]] int batch_rows() const { return descent_->rows(); }
 
   void draw_counts(StreamKey key, std::span<const int64_t> steps, std::vector<Counts>& rows) const override;
 
@@ -23,7 +23,7 @@ class CountSampler final : public Sampler {
                  int typical_repeats, std::vector<Counts>& rows) const;
 
  private:
-  Descent descent_;
+  std::shared_ptr<const Descent> descent_;
   int batches_;
   std::vector<std::pair<int, int>>
       requests_;  ///< each size above 1 that may pick alike, and the group's requests of that size
