@@ -60,10 +60,10 @@ void resolve_time(PointRow& point, Inputs& inputs) {
         row["accept_length"], row["tokens_per_request"]);
   }
   resolve_model_keys(point, inputs);
-  fill_from(row, initial_values(), Role::kTime);
+  row.fill("hardware", initial_values()["hardware"]);
   spell_as_preset(row, "hardware");
-  const KeyFile& hardware = inputs.hardware(row.text("hardware"));
-  fill_from(row, hardware.row, Role::kTime);
+  fill_from(row, inputs.hardware(row.text("hardware")).row, Role::kTime);
+  fill_from(row, initial_values(), Role::kTime);
   resolve_roof(row, inputs.notes());
   if (!row.has("hbm_tb_per_s"))
     refuse("{} has no hbm_tb_per_s; add it, or give --hbm-tb-per-s", quote(row.text("hardware")));

@@ -46,8 +46,15 @@ def test_a_long_prompt_is_sooner_on_eight_gpus_than_on_one_rank():
     assert tep < 3000 < dep
 
 
+def test_few_gpus_of_a_mesh_use_few_of_its_links():
+    words = "roofline --model deepseek-v3 --hardware mi355x --time-model kernels --layout tp2 --phase prefill"
+    mesh, switch = (row(f"{words} --tokens-per-gpu 16384 {more}") for more in ("", "--link-kind switch"))
+    assert mesh["exchange_ms"] == approx(7 * switch["exchange_ms"], rel=0.05)
+
+
 def test_a_layout_that_the_shapes_forbid_is_refused():
-    refused(f"roofline --model deepseek-v3 --layout tp3 {STEP}", "128")
+    refused(f"roofline --model deepseek-v3 --layout tep3 {STEP}", "128")
+    refused(f"roofline --model deepseek-v3 --layout tp3 {STEP}", "2048")
     refused(f"roofline --model deepseek-v3 --layout pp8 {STEP}", "pp8", "tep")
     refused(f"roofline --model deepseek-v3 --layout tp8 --ep 4 {STEP}", "layout", "ep")
 
