@@ -16,7 +16,9 @@ import waits
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["sampling", "modes", "commands", "waits", "servers", "balancers", "all"])
+    parser.add_argument(
+        "part", nargs="?", choices=["sampling", "modes", "commands", "waits", "servers", "balancers", "all"]
+    )
     parser.add_argument("--beside", type=Path, help="another build's program, for waits")
     parser.add_argument("--build", type=Path, default=Path("build"))
     arguments = parser.parse_args()

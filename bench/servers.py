@@ -22,7 +22,9 @@ def report(run: Runner) -> None:
     numpy_us = peers.numpy_multinomial(384, 6, 64 * 240)
     print(f"serve, a million requests on one thread: {long:.1f} s, or {MANY / long:,.0f} a second")
     print(f"  {numpy_us * MANY / long / 1e6:.1f} in the time of NumPy's multinomial at the reference point")
-    print(f"  {long / short:.1f}x the time of a tenth as many; {1e6 * (large - small) / (MANY - FEW):.0f} bytes for each")
+    print(
+        f"  {long / short:.1f}x the time of a tenth as many; {1e6 * (large - small) / (MANY - FEW):.0f} bytes for each"
+    )
     print(f"serve, 640 requests with ranges: {run.side_by_side(f'{POOLS} --concurrency 64')[0][0]:.2f} s")
     for name, words in SIZES.items():
         seconds, megabytes = run.once(words)

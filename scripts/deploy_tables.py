@@ -1,6 +1,6 @@
 """Prints the tables of docs/deploy.md.
 
-    python3 scripts/deploy_tables.py build/moecarlo TABLES
+python3 scripts/deploy_tables.py build/moecarlo TABLES
 """
 
 from __future__ import annotations

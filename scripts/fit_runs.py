@@ -71,7 +71,9 @@ def ends_of(ratios: pd.Series, name: str) -> Constants:
 def bands_of(runs: pd.DataFrame, ours: pd.DataFrame) -> dict[str, Constants]:
     """TPOT is the steps' time, so its errors give their ranges."""
     bands: dict[str, Constants] = {name: {} for name in SHARED_FILES}
-    for (kernels, name), ratios in (runs.tpot_ms_p50 / ours.tpot_ms_p50).groupby([ours.kernels, band_names(runs, ours)]):
+    for (kernels, name), ratios in (runs.tpot_ms_p50 / ours.tpot_ms_p50).groupby(
+        [ours.kernels, band_names(runs, ours)]
+    ):
         bands[kernels] |= ends_of(ratios.dropna(), name)
     return bands
 

@@ -39,7 +39,9 @@ def main() -> None:
                 cells = ("" if (column, field[column]) == ("units", "1") else field[column] or "" for column in columns)
                 print(f"| `{field['name']}` | " + " | ".join(cells) + " |")
         if role == "serve key":
-            print("\n## Keys for one pool\n\nThese also take the prefix `prefill_` or `decode_`, for that pool alone.\n")
+            print(
+                "\n## Keys for one pool\n\nThese also take the prefix `prefill_` or `decode_`, for that pool alone.\n"
+            )
             print("| Without a prefix they set | Keys |\n|---|---|")
             for pools, words in {"both": "both pools", "decode": "the decode pool"}.items():
                 print(f"| {words} | " + ", ".join(f"`{one['name']}`" for one in fields if one["pools"] == pools) + " |")

@@ -88,7 +88,9 @@ def report_pairs(runs: pd.DataFrame, ours: pd.DataFrame) -> None:
     """Of two layouts of as many GPUs under the same load, how often the faster is the one that was predicted."""
     same = ["model", "hardware", "engine", "weight_format", "input_tokens", "output_tokens", "concurrency", "gpus"]
     rows = runs.assign(gpus=ours.gpus_used, predicted=ours.output_tokens_per_s_per_gpu).query("set == 'one_node'")
-    pairs = rows.merge(rows, on=same, suffixes=("", "_other")).query("kind != kind_other and predicted > predicted_other")
+    pairs = rows.merge(rows, on=same, suffixes=("", "_other")).query(
+        "kind != kind_other and predicted > predicted_other"
+    )
     is_right = pairs.output_tokens_per_s_per_gpu > pairs.output_tokens_per_s_per_gpu_other
     gaps = pd.cut(100 * (1 - pairs.predicted_other / pairs.predicted), [0, 10, 20, 100])
     print("Pairs of layouts, by the predicted gap in %", is_right.groupby(gaps).agg(["sum", "size"]), sep="\n")

@@ -34,7 +34,7 @@ std::vector<std::vector<RunFigures>> predict(std::span<const MeasuredRun> runs,
 /// its runs or on two; docs/validation.md has the counts. It is never narrower than the fit's own misses.
 double earned_range(std::span<const MeasuredRun> runs, std::span<const RunFigures> predicted, Notes& notes) {
   constexpr double kAfterOneRun = 1.25;
-  constexpr double kAfterTwoRuns = 1.11;
+  constexpr double kAfterTwoRuns = 1.12;
   constexpr double kBadFit = 1.15;
   double worst = 1;
   for (size_t i = 0; i < runs.size(); ++i) {

@@ -78,8 +78,9 @@ struct Finding {
     if (!by_kernels || own.main_cause().empty()) return own.verdict(point);
     const auto& [twin, explanation] = *by_kernels;
     return fmt::format(
-        "Imbalance costs {:.3g} ms a step by measured kernels, and {:.3g} ms at datasheet peaks. By kernels: {}",
-        twin.times.lost_ms(), point.times.lost_ms(), explanation.verdict(twin));
+        "{} That is by measured kernels, by which imbalance costs {:.3g} ms a step; at datasheet peaks it costs "
+        "{:.3g} ms.",
+        explanation.verdict(twin), twin.times.lost_ms(), point.times.lost_ms());
   }
 };
 

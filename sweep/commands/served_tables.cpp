@@ -68,13 +68,15 @@ Answer sized_answer(std::vector<PointRow> rows, const Inputs& inputs) {
   Table table = point_table(std::move(rows), served_results(true));
   table.show_none();
   Answer answer(table, inputs);
+  if (table.rows() == 0) return answer;
   for (size_t row = 0; row < table.rows(); ++row) {
     if (const std::string text = text_at(table, row, "answer"); !text.empty())
       answer.display.emplace_back(text + "\n");
   }
   table.add_text("deployment", [&](size_t row) { return pools_text(table, row); });
-  table.show({"label", "deployment", "gpus_used", "request_rate", "users", "usd_per_million_tokens", "limited_by", "too_close"});
-  if (table.rows() > 0) answer.display.emplace_back(table);
+  table.show({"label", "deployment", "gpus_used", "request_rate", "users", "usd_per_million_tokens", "limited_by",
+              "too_close"});
+  answer.display.emplace_back(table);
   return answer;
 }
 

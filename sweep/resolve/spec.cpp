@@ -114,10 +114,11 @@ Serving serving_of(const PointRow& point, const Spec& spec, Inputs& inputs) {
                   speeds.in_teams_of(spec.layout.expert_tp), speeds.in_teams_of(spec.layout.attention_tp)};
   serving.rebalancing.stall_ms = row["rebalance_ms"];
   const bool spans_domains = spec.hardware.fabric.share_beyond(spec.layout.gpus()) > 0;
-  const bool uses_deepep = row.has("engine") && find_named(serving_engines(), row.text("engine")).uses_deepep;
+  const bool uses_deepep =
+      row.has("engine") ? find_named(serving_engines(), row.text("engine")).uses_deepep : spans_domains;
   serving.memory = {.reserved_gb = row["reserved_gb"],
                     .reserve_is_given = point.was_given("reserved_gb"),
-                    .buffers_each_slot = exchange.low_latency && (spans_domains || uses_deepep),
+                    .buffers_each_slot = exchange.low_latency && uses_deepep,
                     .gathers = exchange.collective == Collective::kAllGather};
   if (serving.time.prices_backbone) serving.rest = KernelRest{};
   if (row.has("rest_ms")) serving.rest = RestLine{row["rest_ms"], row["rest_ms_per_request"]};

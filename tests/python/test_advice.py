@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import CASES, call, refused, row, rows, succeeds
+from harness import CASES, call, column, refused, row, rows, succeeds
 from pytest import approx
 
 ONE_NODE = "deploy --model qwen3-235b-a22b --hardware h200 --gpus 8 --input-tokens 1000 --output-tokens 500"
@@ -14,8 +14,8 @@ ONE_NODE += " --engine vllm --usd-per-gpu-hour 3 --weight-format fp8 --dense-for
 def test_explain_names_no_placement_to_an_engine_that_loads_none():
     words = "explain --model deepseek-v3 --layers 4 --hardware h200 --ep 8 --tokens-per-gpu 4 --routing lognormal"
     words += " --skew 1.5 --groups 1 --steps 32 --engine"
-    assert "placement=fastest" in row(f"{words} sglang")["verdict"]
-    assert "placement=fastest" not in row(f"{words} vllm")["verdict"]
+    assert "placement=fastest" in row(f"{words} sglang")["remedies"]
+    assert "placement=fastest" not in json.dumps(row(f"{words} vllm"))
 
 
 def test_explain_and_place_give_the_kernel_models_figure_too():
@@ -88,7 +88,6 @@ def test_a_count_or_an_efficiency_that_cannot_be_is_refused():
         ("configs/quant_by_pattern", {"weight_format": "nvfp4", "dense_format": "fp8"}),
         ("configs/quant_ignored.json", {"weight_format": "bf16"}),
         ("configs/indexed_grouped", {"hyper_connections": 4}),
-        ("traffic/token_keyed/trace.json --experts 8", {"tokens": 40, "hottest_over_mean": 1.8}),
         (
             f"traffic/typed_base64/responses.jsonl --model {CASES}/traffic/typed_base64/model.toml",
             {"tokens": 80, "hottest_over_mean": 1.7},
@@ -97,8 +96,19 @@ def test_a_count_or_an_efficiency_that_cannot_be_is_refused():
     ],
 )
 def test_a_file_is_read_as_its_engine_reads_it(name, expected):
-    found = row(f"inspect {CASES}/{name}")
+    found = rows(f"inspect {CASES}/{name}")[0]
     assert {key: found[key] for key in expected} == approx(expected)
+
+
+def test_a_trace_that_would_be_dropped_as_padding_is_refused():
+    refused(f"inspect {CASES}/traffic/token_keyed/trace.json --experts 8", "39 of its 40 tokens", "padding")
+
+
+def test_a_list_of_lengths_is_asked_about_only_if_it_looks_like_one_number():
+    words = "roofline --model mixtral-8x7b --ep 2 --tokens-per-gpu 1 --context"
+    for number in ("8,192", "65,536", "262,144", "512,1,024"):
+        refused(f"{words} {number}", "one number?")
+    assert [one["context"] for one in rows(f"{words} 32,64,128,512")] == [32, 64, 128, 512]
 
 
 def test_a_config_is_one_under_any_name_and_a_comment_in_it_is_named():

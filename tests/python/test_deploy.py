@@ -81,9 +81,8 @@ def test_its_commands_give_its_speeds_and_a_placement():
     )
     assert found["output_tokens_per_s_per_gpu"] == approx(served / (found["decode_gpus"] + found["prefill_gpus"]))
     assert found["usd_per_million_tokens"] == approx(1000 / found["output_tokens_per_s_per_gpu"])
-    assert found["usd_per_million_tokens_high"] / found["usd_per_million_tokens"] == approx(
-        decode["step_ms_high"] / decode["step_ms"]
-    )
+    slower = decode["step_ms_high"] / decode["step_ms"]
+    assert found["usd_per_million_tokens_high"] > slower * found["usd_per_million_tokens"]  # the batch shrinks too
     batch = found["decode_requests_per_gpu"]
     larger = found["decode_command"].replace(f"--requests-per-gpu {batch} ", f"--requests-per-gpu {batch + 1} ")
     assert row(larger.removeprefix("moecarlo"))["user_tokens_per_s"] < 1200
@@ -95,7 +94,7 @@ def test_it_names_the_limit():
     long_answers = ASK.replace("500", "3000")
     assert row(f"{long_answers} --min-user-speed 1200")["limited_by"] == "speed"
     full = row(f"{long_answers} --hbm-gb 12")
-    room = row(full["decode_command"].removeprefix("moecarlo").replace("7500", "9000"))["max_requests_per_gpu"]
+    room = row(full["decode_command"].removeprefix("moecarlo"))["max_requests_per_gpu"]
     assert (full["limited_by"], full["decode_requests_per_gpu"]) == ("memory", room)
     assert row(ASK.replace("500", "2"))["limited_by"] == "prefill"
 
@@ -156,7 +155,7 @@ def test_a_prefixed_path_is_relative_to_its_sweep_file_and_is_for_deploy_alone()
     Path("folder/s.toml").write_text('prefill_traffic = "dump.npy"\nprefill_routing = "measured"\n')
     found = row(f"{ASK} folder/s.toml --ep 2 --prefill-ep 2 -o r.h5")
     assert (pool(found, "decode")["traffic"], pool(found, "prefill")["traffic"]) == (None, "folder/dump.npy")
-    refused(f"run {SMALL} --decode-skew 1", "deploy alone")
+    refused(f"run {SMALL} --decode-skew 1", "deploy, serve and size alone")
     refused(f"{ASK} --prefill-skew 9", "prefill_skew = 9", "0 to 8")
     refused(f"{ASK} --prefill-requests-per-gpu 2 --prefill-tokens-per-gpu 6000", "give one of them")
 
@@ -183,7 +182,7 @@ def test_it_asks_for_what_it_lacks_and_says_what_it_assumed():
     refused(f"{ASK} --context 100", "input_tokens")
     refused(f"{ASK} --ep 12", "leaves none")
     refused(f"{ASK} --traffic none.csv", "none.csv")
-    refused(f"run {SMALL} --gpus 8", "deploy alone")
+    refused(f"run {SMALL} --gpus 8", "deploy, serve and size alone")
     assert "no dump, so routing is lognormal" in call(f"{ASK} --ep 2").stderr
 
 
@@ -219,7 +218,7 @@ def test_its_result_answers_no_other_question():
 
 
 def test_its_place_command_follows_the_dump_that_is_added():
-    place = row(f"{ASK} --skew 1 --requests-per-gpu 4")["place_command"].removeprefix("moecarlo")
+    place = row(f"{ASK} --skew 1 --ep 4 --requests-per-gpu 4")["place_command"].removeprefix("moecarlo")
     np.save("dump.npy", np.random.default_rng(0).poisson(np.geomspace(50, 900, 128), (3, 128)))
     assert row(f"{place} --traffic dump.npy")["routing"] == "measured"
     assert "made-up popularity" in succeeds(f"{place} --traffic dump.npy --routing zipf").stderr

@@ -151,8 +151,8 @@ def test_tensorrt_llm_gets_the_drafters_rows(keys, layers):
         (f"--model {ENGINES}/toy.toml --engine sglang -o p.pt", "end in .json"),
         (f"--model {ENGINES}/toy.toml --engine ascend -o p", "end in .json"),
         (f"--model {ENGINES}/toy.toml --engine sglang --dispatch optimal -o p.json", "will not deliver"),
-        ("--model mixtral-8x7b --layers 1 --engine sglang -o p.json", "Mixtral ignores"),
-        ("--model config.json --engine sglang -o p.json", "gpt-oss ignores"),
+        ("--model mixtral-8x7b --layers 1 --engine sglang -o p.json", "follow one for this (mixtral)"),
+        ("--model config.json --engine sglang -o p.json", "follow one for this (gpt_oss)"),
     ],
 )
 def test_what_the_engine_will_not_follow_is_warned_of(keys, phrase):

@@ -29,7 +29,10 @@ def test_every_model_has_a_step_on_every_gpu_and_its_parts_add_up(keys):
     names = pd.DataFrame(rows("presets")).groupby("kind")["name"].agg(",".join)
     for one in rows(f"roofline --model {names['model']} --hardware {names['hardware']} {POINT} {keys}"):
         assert one["step_ms"] == approx(one["attention_ms"] + one["dense_ms"] + one["head_ms"] + one["moe_ms"])
-        assert 0 < one["step_ms_low"] < one["step_ms"] < one["step_ms_high"] and one["fits"] is not None
+        assert one["step_ms_low"] is None or 0 < one["step_ms_low"] <= one["step_ms"] <= one["step_ms_high"]
+        assert one["fits"] is not None
+        if one["hardware"] in ("h200", "b200", "a100") and one["weight_format"] == "fp8":
+            assert (one["step_ms_low"] is None) == (one["hardware"] == "a100")
 
 
 @pytest.mark.parametrize("keys", ["", "--two-batch-overlap", "--tokens-per-request 4", "--exchange fused"])

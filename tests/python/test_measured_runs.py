@@ -30,7 +30,10 @@ def runs(data):
 def test_every_measured_run_fits_in_memory(program, runs):
     """serve refuses a pool whose weights and longest request do not fit."""
     keys = runs.loc[:, "model":"accept_length"].join(runs.input_tokens).astype(str)
-    cases = [case | {"requests": 1, "steps": 1} for case in measured_runs.cases_of(runs[~keys.duplicated()])]
+    cases = [
+        case | {"requests": 1, "steps": 1, "routing": "balanced"}
+        for case in measured_runs.cases_of(runs[~keys.duplicated()])
+    ]
     assert len(program.price("serve", cases, "--no-ranges")) == len(cases) > 200
 
 

@@ -22,8 +22,8 @@ def test_all_weights_count_under_the_roofline_too():
 
 
 def test_fits_is_unknown_when_the_rest_of_the_model_is():
-    sizes = "roofline --experts 64 --top-k 2 --layers 2 --hidden 64 --expert-width 64 --weight-format fp8 --ep 2"
-    assert column(f"{sizes} --tokens-per-gpu 4 --hbm-gb 80,0.0001", "fits") == [None, False]
+    sizes = "roofline --experts 64 --top-k 2 --layers 60 --hidden 8192 --expert-width 4096 --weight-format fp8 --ep 8"
+    assert column(f"{sizes} --tokens-per-gpu 4 --hbm-gb 64,40", "fits") == [None, False]
 
 
 def test_capacities_are_what_nvidia_smi_shows():

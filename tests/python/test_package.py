@@ -53,7 +53,7 @@ def test_every_plot_draws_the_files_numbers_on_the_axes_given():
     result = moecarlo.run(baseline="deepseek-v4.1-flash-gb200", **keys)
     summary, point, explained = result.summary, result.point(0), moecarlo.table("explain", **keys)
     drawn = {}
-    for name in plots.__all__:
+    for name in set(plots.__all__) - {"latencies", "latency_against_load", "rank_batches", "shares"}:  # of serve
         ax = plt.subplots()[1]
         data = explained if name == "causes" else point if name in ("distribution", "heat_map", "over_time") else result
         assert getattr(plots, name)(data, ax) is ax and ax.get_xlabel()

@@ -118,7 +118,7 @@ def test_controls_hover_sorting_and_choosing(visit):
     report(f"run {SWEEP}", "--min-user-speed 1500")
     page = visit()
     assert each_control_changes_the_plot(page) == ["hardware", "ep", "top_k", "requests_per_gpu", "colour by"]
-    traces = page.execute_script("return PLOTS[0].node.data.filter(trace => trace.customdata)")
+    traces = page.execute_script("return PLOTS[0].node.data.filter(trace => trace.customdata && trace.line)")
     assert len({json.dumps([trace["marker"], trace["line"]]) for trace in traces}) == 8
     speeds = sorted(x for trace in traces for x in trace["x"])
     assert speeds == pytest.approx(sorted(one["user_tokens_per_s"] for one in rows("analyze r.h5")), rel=1e-6)
@@ -265,10 +265,11 @@ def test_after_back_the_controls_and_the_plots_agree(visit):
 def test_a_click_shows_its_point_keeps_the_zoom_and_offers_those_beneath(visit):
     report(f"run {KEYS} --time-model kernels --ep 4 --requests-per-gpu 4,64 --seed 0,1")
     page = visit()
-    zoom = page.execute_script(
-        "const node = PLOTS[0].node, [low, high] = node.layout.xaxis.range; node.scrollIntoView({block: 'center'});"
-        "Plotly._guiRelayout(node, {'xaxis.range': [low - 9, high + 9]}); return node.layout.xaxis.range"
-    )
+    page.execute_script("PLOTS[0].node.scrollIntoView({block: 'center'})")
+    whole = page.execute_script("return PLOTS[0].node.layout.xaxis.range")
+    page.execute_script("PLOTS[0].node.querySelector('[data-title=\"Zoom out\"]').click()")
+    zoom = page.execute_script("return PLOTS[0].node.layout.xaxis.range")
+    assert zoom != whole
     before = page.find_element("id", "chosen").text
     ring = page.find_elements("css selector", "#plots figure:first-child .scatterlayer .point")[-1]
     ActionChains(page).move_to_element(ring).pause(0.2).click().perform()

@@ -143,5 +143,5 @@ def test_python_takes_a_table_or_arrays_and_draws():
     pd.testing.assert_frame_equal(requests, other.requests(3))
     assert requests["input_tokens"].tolist() == list(range(1, 201))
     assert np.diff(requests["arrival_ms"]) == approx(100, rel=0.01)
-    assert plots.latencies(result).lines and plots.latency_against_load(result).lines
+    assert plots.latencies(result.point(0)).lines and plots.latency_against_load(result).lines
     assert plots.shares(result).patches and plots.rank_batches(result.point(3)).has_data()

@@ -48,7 +48,8 @@ def test_no_server_of_a_grid_holds_three_percent_more(keys):
     ]
     Path("s.toml").write_text("".join(f"[[case]]\n{case}\n" for case in cases))
     tokens = "8192,16384" if "trtllm" in keys else "2048,4096,8192,16384"
-    grid = f"serve s.toml {keys} --no-ranges --max-batch-tokens {tokens} --request-rate"
+    mixed = "--mixed-steps true" * ("sglang" in keys)
+    grid = f"serve s.toml {keys} {mixed} --no-ranges --max-batch-tokens {tokens} --request-rate"
     # As size does, a server must meet the targets on three sets of requests.
     found = pd.DataFrame(rows(f"{grid} {1.03 * best['request_rate']} --seed 0,1,2"))
     set_up = found[["layout", "prefill_wait_steps", "max_batch_tokens", "prefill_max_batch_tokens"]].astype(str)
@@ -58,7 +59,7 @@ def test_no_server_of_a_grid_holds_three_percent_more(keys):
 
 @pytest.mark.release_only
 def test_each_kind_meets_the_targets_with_another_seed_and_misses_them_with_more_load():
-    found = rows(f"{SIZE} --gpus 4 --usd-per-gpu-hour 3.6 -o r.h5")
+    found = rows(f"{SIZE} --ttft-overhead-ms 50 --gpus 4 --usd-per-gpu-hour 3.6 -o r.h5")
     assert sorted(one["kind"] for one in found) == ["dep", "tep", "tp", "two_pools"]
     rates = [one["request_rate"] for one in found]
     assert rates == sorted(rates, reverse=True)

@@ -145,7 +145,7 @@ def test_plan():
         (8, 8, False),
     ]
     assert rows(f"{words} {BASELINE} --min-user-speed 999") == []
-    assert "the fastest, ep = 64" in call(f"{words} {BASELINE} --min-user-speed 999").stderr
+    assert "the fastest, dep64" in call(f"{words} {BASELINE} --min-user-speed 999").stderr
     assert "no point fits" in call(f"{words} --hbm-gb 1").stderr
     costs = column(words, "moe_us_per_token")
     assert costs == sorted(costs)

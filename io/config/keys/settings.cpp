@@ -1,5 +1,7 @@
 #include "io/config/keys/settings.hpp"
 
+#include <bit>
+
 #include "io/formats/text/words.hpp"
 
 namespace moecarlo {
@@ -9,6 +11,8 @@ namespace {
 /// Refuses a list that is more likely one number with a thousands separator: nobody writes 096, or sweeps prompts
 /// of 8 and 192 tokens.
 void check_not_grouped(Field key, std::string_view text) {
+  constexpr double kWidestStep = 8;  // between two lengths of a sweep
+  constexpr double kThousand = 1000;
   const auto items = split(trim(text), ',');
   const auto is_digits = [](std::string_view item) {
     return item.find_first_not_of("0123456789") == std::string_view::npos;
@@ -16,7 +20,12 @@ void check_not_grouped(Field key, std::string_view text) {
   for (size_t i = 1; i < items.size(); ++i) {
     if (items[i].size() != 3 || !is_digits(items[i])) continue;
     const std::string_view before = trim(items[i - 1]);
-    const bool is_odd_length = without_prefix(key)->has(Trait::kLength) && before.size() < 3 && before != "0";
+    const double thousands = parse_number(before).value_or(0);
+    const double rest = parse_number(items[i]).value_or(0);
+    const bool leaps = thousands > 0 && rest > kWidestStep * thousands;
+    const bool is_power_of_two = thousands >= 1 && thousands < kThousand &&
+                                 std::has_single_bit(static_cast<unsigned>(kThousand * thousands + rest));
+    const bool is_odd_length = without_prefix(key)->has(Trait::kLength) && (leaps || is_power_of_two);
     if (items[i].starts_with('0') || is_odd_length) {
       refuse(
           "{0} = {1}: is {2},{3} one number? A comma makes a list, so write {2}{3}, or for a list put a space "
