@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from harness import CASES, call, column, refused, row, rows, succeeds
+from harness import CASES, call, refused, row, rows, succeeds
 from pytest import approx
 
 ONE_NODE = "deploy --model qwen3-235b-a22b --hardware h200 --gpus 8 --input-tokens 1000 --output-tokens 500"
