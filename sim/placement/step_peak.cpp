@@ -1,4 +1,5 @@
 #include <Eigen/Core>
+#include <numeric>
 
 #include "sim/placement/placement.hpp"
 #include "sim/simd/kernels.hpp"
@@ -25,8 +26,10 @@ std::vector<int> replicate_by_peaks(const StepLoads& steps, std::span<const doub
   const int experts = static_cast<int>(steps.cols());
   std::vector<int> copies(experts, 1);
   const auto padded = static_cast<size_t>(round_up(steps.rows(), kLaneGroup));
-  Eigen::ArrayXXf per_copy = Eigen::ArrayXXf::Zero(static_cast<Eigen::Index>(padded), experts);
+  thread_local Eigen::ArrayXXf per_copy;  // fresh pages for every plan would take a tenth of the time
+  per_copy.resize(static_cast<Eigen::Index>(padded), experts);
   per_copy.topRows(steps.rows()) = steps;
+  per_copy.bottomRows(per_copy.rows() - steps.rows()).setZero();
   Eigen::ArrayXf lowest = steps.colwise().minCoeff();
   Eigen::ArrayXf highest = steps.colwise().maxCoeff();
   for (int used = experts; used < slots; ++used) {
@@ -67,16 +70,26 @@ Placement place_step_peak(const PlanInput& input) {
   Eigen::ArrayXXf gpu_loads = Eigen::ArrayXXf::Zero(padded, input.cluster.gpus);
   Eigen::ArrayXf peak = Eigen::ArrayXf::Zero(padded);
   Eigen::ArrayXf load = Eigen::ArrayXf::Zero(padded);
+  std::vector<double> gpu_totals(input.cluster.gpus);
+  std::vector<int> open(input.cluster.gpus);
+  std::iota(open.begin(), open.end(), 0);
   for (const int32_t expert : heaviest_first(totals, copies)) {
     load.head(steps.rows()) = steps.col(expert) / static_cast<float>(copies[expert]);
-    int best = -1;
-    float least = INFINITY;
-    for (int gpu = 0; gpu < input.cluster.gpus && (best < 0 || least > 0); ++gpu) {
-      if (std::ssize(contents[gpu]) == input.cluster.slots_per_gpu()) continue;
-      const float rise = sum_of_rises(gpu_loads.col(gpu).data(), load.data(), peak.data(), padded, least);
-      if (best < 0 || rise < least) std::tie(best, least) = std::pair(gpu, rise);
+    const auto rise_on = [&](int gpu, float enough) {
+      return sum_of_rises(gpu_loads.col(gpu).data(), load.data(), peak.data(), padded, enough);
+    };
+    // The lightest GPU is likely the best, and against its rise the others' sums can stop early. Ties go to the
+    // first.
+    const int lightest = std::ranges::min(open, {}, [&](int gpu) { return gpu_totals[gpu]; });
+    int best = lightest;
+    float least = std::nextafter(rise_on(lightest, INFINITY), INFINITY);
+    for (const int gpu : open) {
+      if (const float rise = rise_on(gpu, least); rise < least) std::tie(best, least) = std::pair(gpu, rise);
+      if (least == 0) break;
     }
+    gpu_totals[best] += totals[expert] / copies[expert];
     contents[best].push_back(expert);
+    if (std::ssize(contents[best]) == input.cluster.slots_per_gpu()) std::erase(open, best);
     gpu_loads.col(best) += load;
     peak = peak.max(gpu_loads.col(best));
   }
