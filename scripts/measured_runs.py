@@ -24,9 +24,12 @@ def read_runs(tables: Path) -> pd.DataFrame:
     return pd.read_csv(tables / "runs.tsv", sep="\t", dtype={"graph_sizes": str})
 
 
+def key_columns(runs: pd.DataFrame) -> list[str]:
+    return list(runs.columns[: runs.columns.get_loc("length_spread") + 1])
+
+
 def cases_of(runs: pd.DataFrame) -> list[dict[str, Any]]:
-    """The columns up to length_spread are keys."""
-    rows = runs.loc[:, "model":"length_spread"].to_dict("records")
+    rows = runs[key_columns(runs)].to_dict("records")
     return [{key: value for key, value in row.items() if pd.notna(value)} | {"skew": SKEW} for row in rows]
 
 

@@ -172,7 +172,7 @@ void read_benchmark(const Json& run, WorkloadBuilder& builder) {
   file.ms_per_unit = kMsPerSecond;
   const auto number = [](const Json& value) { return value.is_number() ? value.get<double>() : kUnknown; };
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const bool failed = errors.is_array() && !errors[i].is_null() && errors[i] != "";
+    const bool failed = errors.is_array() && !errors[i].is_null() && dump(errors[i]) != R"("")";
     located(fmt::format("request {}", i + 1), [&] {
       return failed ? builder.skip()
                     : builder.add(file.has_times ? number(times[i]) : 0, number(inputs[i]), number(outputs[i]));

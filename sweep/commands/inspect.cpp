@@ -20,7 +20,7 @@ struct Facts {
     constexpr double kLargeEnoughInFull = 1000;
     table.add_constant(name, type, value);
     if (std::isnan(value)) return;
-    const bool rounded = type == Type::kReal && value < kLargeEnoughInFull;
+    const bool rounded = type == Type::kReal && (value < kLargeEnoughInFull || value != std::floor(value));
     lines +=
         fmt::format("{:<20} {}\n", name, rounded ? fmt::format("{:.3f}", value) : printable(to_text(type, value)));
   }

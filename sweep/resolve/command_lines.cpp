@@ -37,13 +37,15 @@ std::string benchmark_command_lines(const ServePoint& point, double concurrency)
        {Field("workload"), Field("workload_time_unit"), Field("block_tokens"), Field("prefix_cache"),
         Field("cached_input_share"), Field("input_tokens"), Field("output_tokens"), Field("length_spread"),
         Field("length_sigma"), Field("request_rate"), Field("burstiness"), Field("requests"), Field("max_ttft_ms"),
-        Field("max_tpot_ms"), Field("min_user_speed"), Field("calibrated_on")})
+        Field("max_tpot_ms"), Field("min_user_speed"), Field("percentile"), Field("calibrated_on"),
+        Field("range_low"), Field("range_high")})
     keys.clear(key);
+  for (const Field key : fields_with(Trait::kFitted)) keys.clear(key);
   if (point.pools.size() == 1) concurrency /= keys["instances"];
   keys.clear("instances");
   std::string lines;
   for (const auto& [name, clients] : {std::pair<std::string_view, double>("light", kLightConcurrency),
-                                      {"heavy", std::max(2.0 * kLightConcurrency, std::round(concurrency))}}) {
+                                      {"heavy", std::max(2.0 * kLightConcurrency, std::ceil(concurrency))}}) {
     lines += fmt::format(
         "{} --dataset-name random --random-input-len {:.0f} --random-output-len {:.0f} --max-concurrency {} "
         "--num-prompts {} {} {}.json\n",

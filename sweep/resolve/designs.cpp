@@ -76,7 +76,9 @@ SizeQuestion resolve_size_question(const Row& given, Inputs& inputs) {
   // A single GPU is a layout of every model, so it shows the model's shapes.
   Row probe = keys;
   for (const Field key : all_keys()) {
-    if (is_of_pool(key) || key == "placement_file" || key == "gpu_speeds" || key == "exchange") probe.clear(key);
+    if (is_of_pool(key) || key == "placement_file" || key == "gpu_speeds" || key == "exchange" ||
+        key == "calibrated_on")
+      probe.clear(key);
   }
   set_layout(probe, {});
   const Model model = resolve_serving(probe, inputs).pools.front().point.spec.model;

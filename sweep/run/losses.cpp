@@ -54,6 +54,8 @@ std::string against_prompts(const PoolPlan& pool) {
 }  // namespace
 
 std::string largest_loss(const ServePoint& point, const Service& service) {
+  if (!service.is_stable)
+    return "It is overloaded. Try less load or more instances, or ask size what holds this load.";
   std::pair<double, std::string> largest(0, "");
   for (size_t number = 0; number < point.pools.size(); ++number) {
     const PoolPlan& pool = point.pools[number];

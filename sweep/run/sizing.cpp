@@ -27,6 +27,7 @@ class SizeSearch {
     constexpr double kClosedFormError = 0.25;
     Shortlist list = shortlist(*question_, *inputs_);
     std::vector<Trial> trials;
+    trials.reserve(list.proposals.size());
     for (Proposal& proposal : list.proposals) trials.push_back(trial_of(std::move(proposal)));
     if (trials.empty()) return {{}, list.why_none};
     tbb::parallel_for_each(trials, [](Trial& trial) { find_rate(trial, trial.proposal.rate, kClosedFormError); });
@@ -98,7 +99,7 @@ class SizeSearch {
   /// just above the leader's, and are not looked at further.
   void improve(std::vector<Trial>& leaders, std::vector<bool>& has_settled) {
     constexpr double kUsualGain = 0.03;
-    constexpr double kHopeless = 0.45;
+    constexpr double kHopeless = 0.33;
     const double best = merit(std::ranges::max(leaders, {}, [&](const Trial& one) { return merit(one); })).first;
     std::vector<std::pair<size_t, Trial>> changes;
     for (size_t number = 0; number < leaders.size(); ++number) {

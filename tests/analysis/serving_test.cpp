@@ -75,6 +75,7 @@ TEST_CASE("the requests that the ranks hold over time obey Little's law") {
   draw_arrivals(workload, 30, 1, StreamKey{6});
   const Served served = simulate(server, workload, StreamKey{7}, {.keeps_moments = true});
   std::vector<double> held;
+  held.reserve(served.moments.size());
   for (const Moment& moment : served.moments)
     held.push_back(moment.queued + moment.requests[0] + moment.requests[1]);
   const auto count = static_cast<double>(held.size());

@@ -32,7 +32,8 @@ def _state(row: pd.Series) -> str:
 def _server_card(row: pd.Series, study: Study) -> str:
     def latency(name: str) -> str:
         median = with_range(row, f"{name}_p50", "ms")
-        return f"{median} in the median, and {number(row[f'{name}_p99'], 3)} ms at p99." * pd.notna(row[f"{name}_p50"])
+        is_known = pd.notna(row[f"{name}_p50"])
+        return f"{median} in the median, and {number(row[f'{name}_p99'], 3)} ms at p99." if is_known else ""
 
     is_priced = pd.notna(row["usd_per_million_tokens"])
     facts = {
@@ -57,7 +58,7 @@ def serve_answer(study: Study) -> str:
 
 def _size_card(row: pd.Series) -> str:
     """The program's own words: a headline, and then sentences, among which commands are indented further."""
-    headline, *lines = row["answer"].splitlines()
+    headline, *lines = str(row["answer"]).splitlines()
     parts = []
     for is_command, run in groupby(lines, lambda line: line.startswith(_COMMAND_INDENT)):
         texts = [line.removeprefix(_COMMAND_INDENT) for line in run]
@@ -68,5 +69,5 @@ def _size_card(row: pd.Series) -> str:
 
 
 def size_answer(study: Study) -> str:
-    best = study.rows.loc[study.chosen].sort_values("usd_per_million_tokens", kind="stable")
+    best = study.rows.loc[study.chosen]
     return cards([_size_card(row) for _, row in best.head(MOST_CARDS).iterrows()], len(best))

@@ -101,7 +101,8 @@ def _study_of_servers(result: Result) -> Study:
     if result.simulated_by == "size":
         keys = [*axes_of(rows.filter(rows.attrs["given"]).drop(columns=list(LOAD_KEYS), errors="ignore")), "kind"]
         keys += ["label"] * int(rows.duplicated(keys).any())
-        return Study(result, Kind.SIZE, rows, keys, list(rows.index[rows["answer"] != ""]), "requests_per_s")
+        answers = rows[rows["answer"] != ""].sort_values("usd_per_million_tokens", kind="stable")
+        return Study(result, Kind.SIZE, rows, keys, list(answers.index), "requests_per_s")
     keys = swept_keys(rows)
     rows = rows.assign(qualifies=(rows["stable"] != 0) & (rows["meets_target"] != 0))
     rows = rows.sort_values(["qualifies", "output_tokens_per_s_per_gpu"], ascending=False, kind="stable")
