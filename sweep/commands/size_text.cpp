@@ -8,8 +8,8 @@
 namespace moecarlo {
 namespace {
 
-/// Between two layouts the model picks the faster about nine times in ten beyond this gap, and little better than
-/// chance well within it; docs/validation.md has the counts.
+/// Between two layouts the model picks the faster about three times in four beyond this gap, and no better than
+/// chance within it; docs/validation.md has the counts.
 constexpr double kTooClose = 0.2;
 
 double share_of_best(const Sized& one, const Sized& best) {
