@@ -41,7 +41,7 @@ def test_every_measured_run_fits_in_memory(program, runs):
 
 
 def test_served_runs_have_the_errors_and_the_coverage_that_the_docs_state(program, runs):
-    runs = runs if LONG else runs[runs.concurrency <= 1024].iloc[::5].reset_index()
+    runs = runs if LONG else runs[runs.concurrency <= 1024].iloc[::5].reset_index(drop=True)
     ours = program.price("serve", measured_runs.cases_of(runs))
     errors = measured_runs.errors_of(runs, ours).abs().groupby(runs["set"]).median()
     assert (errors.loc["wide"] < [11, 10, 30]).all() and (errors.loc["one_node", ["throughput", "tpot"]] < 14).all()

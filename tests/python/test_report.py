@@ -267,7 +267,7 @@ def test_a_click_shows_its_point_keeps_the_zoom_and_offers_those_beneath(visit):
     page = visit()
     page.execute_script("PLOTS[0].node.scrollIntoView({block: 'center'})")
     whole = page.execute_script("return PLOTS[0].node.layout.xaxis.range")
-    page.execute_script("PLOTS[0].node.querySelector('[data-title=\"Zoom out\"]').click()")
+    page.execute_script("Plotly.relayout(PLOTS[0].node, {'xaxis.range': [arguments[0] - 9, arguments[1] + 9]})", *whole)
     zoom = page.execute_script("return PLOTS[0].node.layout.xaxis.range")
     assert zoom != whole
     before = page.find_element("id", "chosen").text

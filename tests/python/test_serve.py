@@ -87,7 +87,7 @@ def test_an_overload_ends_and_says_so():
             "--input-tokens 900 --output-tokens 9 --concurrency 1 --max-batch-tokens 512 --no-chunked-prefill",
             ["request 1", "max_batch_tokens = 512"],
         ),
-        ("--input-tokens 9 --output-tokens 9 --concurrency 1 --requests 1e10", ["requests = 1e10"]),
+        ("--input-tokens 9 --output-tokens 9 --concurrency 1 --requests 1e10", ["--requests", "from 1 to 20000000"]),
         ("--input-tokens 9 --output-tokens 9 --concurrency 1 --instances 1000000", ["instances"]),
         ("--input-tokens 9 --output-tokens 9", ["--request-rate"]),
         ("--input-tokens 9 --output-tokens 9 --concurrency 1 --requests-per-gpu 4", ["max_batch_requests"]),

@@ -27,7 +27,9 @@ def test_help_fits_a_screen_and_starts_with_an_example(command):
 @pytest.mark.parametrize("command", ["size", "serve", "deploy", "plan", "run", "explain", "roofline"])
 def test_the_example_in_help_runs(command):
     example = succeeds(f"{command} --help").stdout.split("\n\n")[1].replace("\\\n", "")
-    assert succeeds(f"{example.strip().removeprefix('moecarlo')} --layers 3 --steps 4").stdout
+    # With few layers a server holds far more requests, and takes longer to simulate.
+    smaller = "--steps 4" if command == "size" else "--steps 4 --layers 3"
+    assert succeeds(f"{example.strip().removeprefix('moecarlo')} {smaller}").stdout
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from moecarlo.report._study import CASE_KEYS, Study, cases_of
 
 _MAY_BE_ABSENT = ["with_more_gpus", "place_command"]
 _STEADY_STATE = (
-    "This is a steady state of equal requests, with no queueing. Measured deployments have reached about two thirds "
+    "This is a steady state of equal requests, with no queueing. Measured deployments have reached about 70% "
     "of such figures, so read them as a ceiling; moecarlo size simulates the requests."
 )
 
