@@ -67,11 +67,20 @@ void Instance::deal_as_trtllm() {
   const int64_t limit = std::max(fullest, divide_up(present + taken, std::ssize(ranks_)));
   std::ranges::stable_sort(queue_.begin(), queue_.begin() + taken, std::greater<>(),
                            [&](int32_t request) { return ledger_->workload->requests[request].input_tokens; });
+  // The ranks that have room, as a heap with the next to get a request on top.
+  open_ranks_.clear();
+  const auto offer = [&](size_t rank) {
+    if (ranks_[rank].requests() >= limit) return;
+    open_ranks_.emplace_back(ranks_[rank].prompt_tokens(), ranks_[rank].requests(), rank);
+    std::ranges::push_heap(open_ranks_, std::greater<>());
+  };
+  for (size_t rank = 0; rank < ranks_.size() && taken > 0; ++rank) offer(rank);
   for (int64_t left = taken; left > 0; --left, queue_.pop_front()) {
-    const auto rank = std::ranges::min_element(ranks_, {}, [&](const Rank& one) {
-      return std::tuple(one.requests() >= limit, one.prompt_tokens(), one.requests());
-    });
-    assign(queue_.front(), rank - ranks_.begin());
+    std::ranges::pop_heap(open_ranks_, std::greater<>());
+    const size_t rank = std::get<size_t>(open_ranks_.back());
+    open_ranks_.pop_back();
+    assign(queue_.front(), rank);
+    offer(rank);
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tuple>
+
 #include "analysis/serving/rank.hpp"
 
 namespace moecarlo {
@@ -63,7 +65,8 @@ class Instance {
   bool has_backlog_ = false;
   size_t next_rank_ = 0;
   std::deque<int32_t> queue_;  ///< TensorRT-LLM's, for all ranks
-  std::vector<int> scores_;    ///< vLLM's
+  std::vector<std::tuple<double, int, size_t>> open_ranks_;
+  std::vector<int> scores_;  ///< vLLM's
   double scored_ms_ = -INFINITY;
 };
 

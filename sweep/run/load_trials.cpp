@@ -29,7 +29,7 @@ Service Trial::run(double rate, Draw draw) const {
   load.per_second = rate;
   load.requests = final_requests(rate);
   if (draw != Draw::kFinal) load.seed = mix(load.seed) + static_cast<uint64_t>(draw);
-  if (draw == Draw::kSearch && load.requests > kLongRun) load.requests = std::max(kLongRun, load.requests / 2);
+  if (draw == Draw::kSearch && load.requests > kLongRun) load.requests = std::max(kLongRun, load.requests / 3);
   // A light load takes a step for nearly every token, and its requests hardly meet, so few of them tell as much.
   if (draw == Draw::kSearch && rate < kLightLoads * lightest_rate() && !load.recorded)
     load.requests = std::min(load.requests, kLightRun);

@@ -267,7 +267,8 @@ def test_a_click_shows_its_point_keeps_the_zoom_and_offers_those_beneath(visit):
     page = visit()
     page.execute_script("PLOTS[0].node.scrollIntoView({block: 'center'})")
     whole = page.execute_script("return PLOTS[0].node.layout.xaxis.range")
-    page.execute_script("Plotly.relayout(PLOTS[0].node, {'xaxis.range': [arguments[0] - 9, arguments[1] + 9]})", *whole)
+    axis = page.find_element("css selector", "#plots figure:first-child .ewdrag")
+    ActionChains(page).click_and_hold(axis).move_by_offset(20, 0).move_by_offset(-12, 0).release().pause(0.4).perform()
     zoom = page.execute_script("return PLOTS[0].node.layout.xaxis.range")
     assert zoom != whole
     before = page.find_element("id", "chosen").text
