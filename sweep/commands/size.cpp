@@ -32,7 +32,7 @@ std::vector<Sized> answers_of(const SizeQuestion& question, const Sizing& sizing
     const Trial& trial = sizing.best[i];
     Sized& answer = answers[i];
     answer.run = serve_in_full(answer.point, servers[i], {true, options.on_progress});
-    answer.under_more_load = trial.search_run(kMoreLoad * trial.proposal.rate);
+    answer.under_more_load = trial.final_run(kMoreLoad * trial.proposal.rate);
     answer.rate_range = {
         trial.proposal.cells * smaller(trial.rate_at_end(true), question.gpus ? trial.proposal.rate : INFINITY),
         trial.proposal.cells * larger(trial.rate_at_end(false), trial.proposal.rate)};
