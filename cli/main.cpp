@@ -4,14 +4,14 @@
 #include <csignal>
 
 #include "cli/command_table.hpp"
+#include "cli/help.hpp"
+#include "cli/note_printer.hpp"
 #include "cli/print.hpp"
 #include "cli/terminal.hpp"
 #include "io/formats/text/files.hpp"
 #include "io/formats/text/pipes.hpp"
 #include "io/formats/text/words.hpp"
 #include "sweep/run/threads.hpp"
-#include "cli/help.hpp"
-#include "cli/note_printer.hpp"
 
 namespace moecarlo {
 namespace {

@@ -85,7 +85,7 @@ bool is_overloaded(const Workload& workload, const Served& served) {
     }
   }
   const auto count = static_cast<double>(served.fates.size());
-  const auto grew = [&](double Window::* figure) {
+  const auto grew = [&](double Window::*figure) {
     const double middle = windows[0].*figure;
     const double late = windows[1].*figure;
     return late > kGrowth * middle &&

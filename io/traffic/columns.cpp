@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <functional>
 #include <cmath>
+#include <functional>
 
 #include "io/formats/text/words.hpp"
 #include "sim/error.hpp"

@@ -5,8 +5,8 @@
 #include "io/config/keys/layer_list.hpp"
 #include "io/config/limits.hpp"
 #include "io/formats/text/words.hpp"
-#include "sim/stream.hpp"
 #include "sim/error.hpp"
+#include "sim/stream.hpp"
 
 namespace moecarlo {
 namespace {

@@ -84,7 +84,7 @@ void store(const Request& request, const Sweep& cases, std::span<const Verdict> 
       add_other_batches(*other, inputs, points);
     }
   }
-  for (int64_t index = 0; Point& point : points) point.keys.index = index++;
+  for (int64_t index = 0; Point & point : points) point.keys.index = index++;
   Execution how = request.storing();
   how.provenance = take_shard(points, {}, to_toml(cases), inputs.documents());
   how.provenance.answers = answers;
