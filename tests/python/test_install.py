@@ -52,7 +52,7 @@ def test_the_package_alone_installs_and_has_the_programs_version():
     output(*pip, "install", "--no-deps", "--target", "site", wheel)
     succeeds("run --experts 8 --top-k 2 --ep 2 --tokens-per-gpu 4 -o r.h5")
     succeeds("report r.h5", env=os.environ | {"PYTHONPATH": str(Path("site").resolve())})
-    assert Path("site/moecarlo/py.typed").exists() and "The answer" in Path("r.html").read_text()
+    assert Path("site/moecarlo/py.typed").exists() and "The chosen point" in Path("r.html").read_text()
 
 
 def test_both_packages_have_the_same_dependencies():
