@@ -64,7 +64,7 @@ constexpr FieldInfo served(std::string_view name, std::string_view help, Type ty
 inline constexpr double kMaxSeed = 9007199254740991;
 
 // clang-format off
-inline constexpr std::array kListed{
+inline constexpr auto kListed = std::to_array<FieldInfo>({
   key("model", Type::kPresetOrPath, "A preset, a preset-style TOML file, or a Hugging Face config.json or its folder").mark(kShorthand),
   integer("experts", 1, kMaxExperts, "Routed experts in a layer").from_model("the model's or the traffic's"),
   integer("top_k", 1, kMaxTopK, "Distinct experts that a token picks").from_model("the model's or the traffic's"),
@@ -371,7 +371,7 @@ inline constexpr std::array kListed{
   result("serve_command", "The serve command that simulates it", Type::kText).mark(kSized, kAnswerOnly),
   result("benchmark_commands", "The two benchmark runs that would calibrate it, and the command that takes them", Type::kText).mark(kSized, kAnswerOnly),
   result("answer", "All this in words", Type::kText).mark(kSized, kAnswerOnly),
-};
+});
 // clang-format on
 
 inline constexpr std::array kPrefixes{kPrefillPrefix, kDecodePrefix};
