@@ -8,7 +8,7 @@
 namespace moecarlo {
 namespace {
 
-/// Between two layouts the model picks the faster about three times in four beyond this gap, and no better than
+/// Between two layouts the model picks the faster about four times in five beyond this gap, and no better than
 /// chance within it; docs/validation.md has the counts.
 constexpr double kTooClose = 0.2;
 
