@@ -102,8 +102,8 @@ Answer deploy_command(const Request& request, Inputs& inputs) {
   for (const Question& question : questions) note_question(question, inputs);
   if (request.watch.on_start) request.watch.on_start();
 
-  constexpr int64_t kUsualSamples = 100;
-  SearchProgress progress(request.watch.progress, std::ssize(questions), kUsualSamples);
+  constexpr int64_t kUsualTrials = 100;
+  SearchProgress progress(request.watch.progress, std::ssize(questions), kUsualTrials);
   Execution how = request.sampling();
   how.watch.progress = nullptr;
   std::vector<Verdict> verdicts;

@@ -10,10 +10,10 @@ namespace {
 class DeploymentSearch {
  public:
   DeploymentSearch(const Question& question, Inputs& inputs, const Execution& how,
-                   const std::function<void()>& on_sample)
+                   const std::function<void()>& on_trial)
       : question_(&question),
-        decode_(question.decode, inputs, how, on_sample),
-        prefill_(question.prefill, inputs, how, on_sample) {}
+        decode_(question.decode, inputs, how, on_trial),
+        prefill_(question.prefill, inputs, how, on_trial) {}
 
   std::optional<Deployment> begin(SearchTerms terms) {
     decode_.begin(terms);
@@ -100,10 +100,10 @@ class DeploymentSearch {
 
 /// The output for each GPU under other keys, at a glance; 0 if nothing then qualifies.
 double output_with(Row keys, const Row& changes, Inputs& inputs, const Execution& how,
-                   const std::function<void()>& on_sample) {
+                   const std::function<void()>& on_trial) {
   keys.overlay(changes);
   const Question question = resolve_question(keys, inputs);
-  const auto best = DeploymentSearch(question, inputs, how, on_sample).begin({.at_a_glance = true});
+  const auto best = DeploymentSearch(question, inputs, how, on_trial).begin({.at_a_glance = true});
   return best ? best->output_tokens_per_s_per_gpu() : 0;
 }
 
@@ -121,14 +121,14 @@ std::string_view Deployment::limit() const {
 }
 
 Verdict find_deployment(const Question& question, Inputs& inputs, const Execution& how,
-                        const std::function<void()>& on_sample) {
-  DeploymentSearch search(question, inputs, how, on_sample);
+                        const std::function<void()>& on_trial) {
+  DeploymentSearch search(question, inputs, how, on_trial);
   Verdict verdict;
   verdict.best = search.begin({});
   if (!verdict.best) {
     verdict.why_none = search.why_none();
     if (const std::string words = fp8_keys(question.decode.shapes.front().keys, inputs); !words.empty()) {
-      const bool helps = output_with(question.keys, parse_keys(words), inputs, how, on_sample) > 0;
+      const bool helps = output_with(question.keys, parse_keys(words), inputs, how, on_trial) > 0;
       verdict.why_none += fmt::format("; FP8 ({}) {}", words, helps ? "would qualify" : "would not be enough");
     }
     return verdict;
@@ -140,7 +140,7 @@ Verdict find_deployment(const Question& question, Inputs& inputs, const Executio
     verdict.if_slower = search.begin({&StepCost::step_ms_high, true});
   }
   if (question.unbalancing && std::max(verdict.best->decode.shape.ep, verdict.best->prefill.shape.ep) > 1)
-    verdict.output_without_balancer = output_with(question.keys, *question.unbalancing, inputs, how, on_sample);
+    verdict.output_without_balancer = output_with(question.keys, *question.unbalancing, inputs, how, on_trial);
   return verdict;
 }
 

@@ -61,6 +61,6 @@ struct Verdict {
 
 /// The question must outlive the verdict.
 Verdict find_deployment(const Question& question, Inputs& inputs, const Execution& how,
-                        const std::function<void()>& on_sample);
+                        const std::function<void()>& on_trial);
 
 }  // namespace moecarlo

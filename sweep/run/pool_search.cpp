@@ -24,16 +24,20 @@ Scenario first_scenario(const PoolQuestion& pool, Inputs& inputs) {
 
 }  // namespace
 
-PoolSearch::PoolSearch(const PoolQuestion& pool, Inputs& inputs, Execution how, std::function<void()> on_sample)
+PoolSearch::PoolSearch(const PoolQuestion& pool, Inputs& inputs, Execution how, std::function<void()> on_trial)
     : pool_(&pool),
       inputs_(&inputs),
       how_(std::move(how)),
-      on_sample_(std::move(on_sample)),
+      on_trial_(std::move(on_trial)),
       least_times_(first_scenario(pool, inputs)),
       offers_(pool.shapes.size()),
       states_(pool.shapes.size()) {}
 
 void PoolSearch::begin(SearchTerms terms) {
+  // The closed forms of hundreds of shapes take seconds, so they count as progress, but for less than a sample
+  // each.
+  constexpr size_t kMostTrials = 20;
+  const size_t shapes_per_trial = 1 + offers_.size() / kMostTrials;
   terms_ = terms;
   for (size_t index = 0; index < offers_.size(); ++index) {
     const Shape& shape = pool_->shapes[index];
@@ -44,6 +48,7 @@ void PoolSearch::begin(SearchTerms terms) {
     for (int batch = std::max(shape.least_batch, state.batch - shape.jag); batch <= state.batch; ++batch)
       best = std::max(best, rate(index, batch, floor_ms(index, batch)));
     offers_[index] = {shape.ep, best};
+    if (index % shapes_per_trial == 0) on_trial_();
   }
 }
 
@@ -100,7 +105,7 @@ Point PoolSearch::sample(size_t index, int batch, Depth depth) {
     execute(sweep, *inputs_, how_);
     price(sweep.points.front());
     samples[{batch, depth}] = std::move(sweep.points.front());
-    on_sample_();
+    on_trial_();
   }
   Point point = samples[{batch, depth}];
   const double slower = point.cost.*terms_.step_ms / point.cost.step_ms;

@@ -20,8 +20,8 @@ struct SearchTerms {
 /// the best until it is exact has the optimum, and has sampled only what could have won.
 class PoolSearch {
  public:
-  /// Keeps references to `pool` and `inputs`.
-  PoolSearch(const PoolQuestion& pool, Inputs& inputs, Execution how, std::function<void()> on_sample);
+  /// Keeps references to `pool` and `inputs`. Calls `on_trial` after each sample and every few closed forms.
+  PoolSearch(const PoolQuestion& pool, Inputs& inputs, Execution how, std::function<void()> on_trial);
 
   /// Starts again from the closed forms. What has been sampled is not sampled again.
   void begin(SearchTerms terms);
@@ -70,7 +70,7 @@ class PoolSearch {
   const PoolQuestion* pool_;
   Inputs* inputs_;
   Execution how_;
-  std::function<void()> on_sample_;
+  std::function<void()> on_trial_;
   SearchTerms terms_;
   LeastTimes least_times_;
   std::vector<Offer> offers_;
